@@ -1,0 +1,134 @@
+package jcs
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// A Member is one name and value of an object.
+type Member struct {
+	Name  string
+	Value Value
+	Raw   []byte // set by Split: the value as the input spelled it, sharing the input's memory
+}
+
+// M returns a member for [Object].
+func M(name string, value Value) Member { return Member{Name: name, Value: value} }
+
+// String returns a JSON string. Invalid UTF-8 gives a refused value.
+func String(s string) Value {
+	quoted, err := jsontext.AppendQuote(make([]byte, 0, 128), s)
+	if err != nil {
+		return Value{err: &Error{Fault: Unicode, detail: "string is not valid UTF-8"}}
+	}
+	return Value{text: string(quoted)}
+}
+
+// Int returns a JSON number. One beyond ±[MaxInteger] gives a refused value.
+func Int(n int64) Value {
+	v, _ := Parse(strconv.AppendInt(nil, n, 10))
+	return v
+}
+
+// Bool returns true or false.
+func Bool(b bool) Value { return Value{text: strconv.FormatBool(b)} }
+
+// Strings returns an array of strings.
+func Strings(list []string) Value {
+	elements := make([]Value, len(list))
+	for i, s := range list {
+		elements[i] = String(s)
+	}
+	return Array(elements...)
+}
+
+// Array returns an array of the elements that are present. If one was refused, so is the array.
+func Array(elements ...Value) Value {
+	var b builder
+	b.text.WriteByte('[')
+	for i, element := range elements {
+		if element.err != nil {
+			return Value{err: element.err.under(strconv.Itoa(i))}
+		}
+		if !element.IsZero() {
+			b.separate()
+			b.add(element)
+		}
+	}
+	return b.close(']')
+}
+
+// Object returns an object of the members that are present. If one was refused,
+// or two share a name, the object is refused.
+func Object(members ...Member) Value {
+	members = slices.DeleteFunc(slices.Clone(members), func(m Member) bool { return m.Value.IsZero() })
+	slices.SortFunc(members, func(a, b Member) int { return compareNames(a.Name, b.Name) })
+	size := len("{}")
+	for _, m := range members {
+		size += len(m.Name) + len(`"":,`) + m.Value.Len()
+	}
+	var b builder
+	b.text.Grow(size)
+	b.text.WriteByte('{')
+	for i, m := range members {
+		name := String(m.Name)
+		switch {
+		case name.err != nil:
+			return name
+		case m.Value.err != nil:
+			return Value{err: m.Value.err.under(m.Name)}
+		case i > 0 && m.Name == members[i-1].Name:
+			return Value{err: errDuplicate(m.Name, 0)}
+		}
+		b.separate()
+		b.text.WriteString(name.text)
+		b.text.WriteByte(':')
+		b.add(m.Value)
+	}
+	return b.close('}')
+}
+
+// With returns the object with one member set or, if value is absent, removed.
+// Anything but an object is returned as it is.
+func (v Value) With(name string, value Value) Value {
+	if v.Kind() != KindObject {
+		return v
+	}
+	members := []Member{M(name, value)}
+	for other, member := range v.Members() {
+		if other != name {
+			members = append(members, M(other, member))
+		}
+	}
+	return Object(members...)
+}
+
+type builder struct {
+	text  strings.Builder
+	depth uint16
+	wide  bool
+}
+
+func (b *builder) separate() {
+	if b.text.Len() > 1 {
+		b.text.WriteByte(',')
+	}
+}
+
+func (b *builder) add(v Value) {
+	b.text.WriteString(v.text)
+	b.depth, b.wide = max(b.depth, v.depth), b.wide || v.wide
+}
+
+// close holds the result to the limits, so that whatever is built can be parsed again.
+func (b *builder) close(bracket byte) Value {
+	b.text.WriteByte(bracket)
+	v := Value{text: b.text.String(), depth: b.depth + 1, wide: b.wide}
+	if v.depth > MaxDepth || v.Len() > MaxSize {
+		v, _ = AnyDouble.Parse([]byte(v.text))
+	}
+	return v
+}

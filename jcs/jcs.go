@@ -1,0 +1,201 @@
+// Package jcs turns strict JSON into its RFC 8785 canonical form.
+//
+// Signed bytes must have one meaning, so parsing refuses whatever two programs
+// could read differently: repeated member names, invalid UTF-8, lone
+// surrogates, and numbers that a double cannot hold. Nothing is normalised or
+// replaced. The result is a [Value], which later steps read, digest and combine
+// without checking it again.
+package jcs
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+const (
+	// MaxDepth is how deeply arrays and objects may nest in one value.
+	MaxDepth = 256
+	// MaxSize is the longest input, in bytes. It leaves room for a call's
+	// largest arguments to stand in a declaration and a transcript as well.
+	MaxSize = 64 << 20
+	// MaxInteger is the largest whole number that shares its double with no other.
+	MaxInteger = 1<<53 - 1
+)
+
+// Numbers is a rule for whole numbers beyond ±[MaxInteger].
+type Numbers uint8
+
+const (
+	// SafeIntegers refuses them however they are spelled, as the bridge and TRACE do.
+	SafeIntegers Numbers = iota
+	// SafeLiterals refuses them only when spelled without fraction or exponent, as PIC does.
+	SafeLiterals
+	// AnyDouble rounds them to the nearest double, as plain RFC 8785 does.
+	AnyDouble
+)
+
+// Parse reads one JSON value under the [SafeIntegers] rule.
+func Parse(data []byte) (Value, error) { return SafeIntegers.Parse(data) }
+
+// Parse reads one JSON value under this rule. An error is an [*Error], and the
+// Value that comes with it carries the same error.
+func (rule Numbers) Parse(data []byte) (Value, error) {
+	s := newScanner(data, rule)
+	defer s.release()
+	if len(data) > MaxSize {
+		return Value{err: errTooLarge()}, errTooLarge()
+	}
+	v, err := s.document()
+	if err == nil {
+		err = s.end()
+	}
+	if err != nil {
+		return Value{err: err}, err
+	}
+	return v, nil
+}
+
+// Marshal returns the canonical form of a Go value's JSON encoding.
+func Marshal(goValue any) (Value, error) {
+	data, err := json.Marshal(goValue)
+	if err != nil {
+		return Value{}, err
+	}
+	return Parse(data)
+}
+
+// Split reads an object whose members stand or fall alone, and returns them in
+// input order. A member that is JSON but has no canonical form gets a Value that
+// says why (see [Value.Check]). Split itself fails only if data is not a JSON
+// object with distinct, well-formed names.
+func Split(data []byte) ([]Member, error) {
+	if len(data) > MaxSize {
+		return nil, errTooLarge()
+	}
+	s := newScanner(data, SafeIntegers)
+	defer s.release()
+	members, err := s.split()
+	if err == nil {
+		err = s.end()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return members, nil
+}
+
+func (s *scanner) split() ([]Member, *Error) {
+	if s.peek() != '{' {
+		return nil, s.unexpected("a JSON object")
+	}
+	members := make([]Member, 0, 10)
+	more := s.open('}')
+	for more {
+		name, err := s.name()
+		if err != nil {
+			return nil, err
+		}
+		member := Member{Name: string(name)}
+		if member.Value, member.Raw, err = s.standAlone(); err != nil {
+			return nil, err.under(member.Name)
+		}
+		members = append(members, member)
+		if more, err = s.more('}'); err != nil {
+			return nil, err
+		}
+	}
+	names := make([]string, 0, 16)
+	for _, member := range members {
+		names = append(names, member.Name)
+	}
+	slices.Sort(names)
+	for i := 1; i < len(names); i++ {
+		if names[i] == names[i-1] {
+			return nil, errDuplicate(names[i], 0)
+		}
+	}
+	return members, nil
+}
+
+// standAlone reads one member's value for split, and fails only on syntax.
+func (s *scanner) standAlone() (Value, []byte, *Error) {
+	s.peek()
+	start := s.pos
+	v, refusal := s.document()
+	if refusal != nil {
+		if refusal.Fault == Syntax {
+			return Value{}, nil, refusal
+		}
+		// The scanner stops at a refusal, so a lenient decoder finds the value's end.
+		lenient := jsontext.NewDecoder(bytes.NewBuffer(s.in[start:]), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+		if err := lenient.SkipValue(); err != nil {
+			if refusal.Fault == TooDeep {
+				return Value{}, nil, refusal
+			}
+			s.pos = len(s.in)
+			if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+				s.pos = start + int(syntax.ByteOffset)
+			}
+			return Value{}, nil, s.unexpected("valid JSON")
+		}
+		v, s.pos = Value{err: refusal}, start+int(lenient.InputOffset())
+	}
+	return v, s.in[start:s.pos:s.pos], nil
+}
+
+// A Fault is a kind of [Error].
+type Fault uint8
+
+// The faults.
+const (
+	Syntax    Fault = iota + 1 // not JSON at all
+	Duplicate                  // a member name occurs twice
+	Unicode                    // invalid UTF-8 or a lone surrogate
+	Number                     // a number that the rule refuses
+	TooDeep                    // past MaxDepth
+	TooLarge                   // past MaxSize
+)
+
+// An Error says why input has no canonical form, and where.
+type Error struct {
+	Fault   Fault
+	Pointer string // RFC 6901; empty for the whole value
+	Offset  int    // bytes from the start of the input
+	detail  string
+}
+
+func (e *Error) Error() string {
+	if e.Pointer == "" {
+		return e.detail
+	}
+	return fmt.Sprintf("%s (at %q)", e.detail, abridged(e.Pointer))
+}
+
+// under returns the error as seen from the value that holds this member or element.
+func (e *Error) under(token string) *Error {
+	outer := *e
+	outer.Pointer = string(jsontext.Pointer("").AppendToken(token)) + e.Pointer
+	return &outer
+}
+
+func errTooLarge() *Error {
+	return &Error{Fault: TooLarge, detail: fmt.Sprintf("JSON is larger than the limit of %d MiB", MaxSize>>20)}
+}
+
+func errDuplicate(name string, offset int) *Error {
+	return (&Error{Fault: Duplicate, Offset: offset, detail: "duplicate member name"}).under(name)
+}
+
+// abridged keeps hostile input from making a message as long as itself.
+func abridged(s string) string {
+	const most = 120
+	if len(s) <= most {
+		return s
+	}
+	return fmt.Sprintf("%.*s…", most, s)
+}

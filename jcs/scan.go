@@ -1,0 +1,193 @@
+package jcs
+
+import (
+	"fmt"
+	"strconv"
+	"sync"
+)
+
+// A scanner checks each input byte once. Most input is already spelled
+// canonically, so it is copied only where something must be dropped or
+// respelled: the output so far is always out followed by in[copied:pos].
+// Members are put in order afterwards; see order.go.
+type scanner struct {
+	in     []byte
+	pos    int
+	out    []byte
+	copied int
+
+	members []member // of every object still open
+	pieces  []piece
+
+	rule    Numbers
+	wide    bool // the rule let through a number that SafeIntegers refuses
+	deepest int
+}
+
+var scanners = sync.Pool{New: func() any { return new(scanner) }}
+
+func newScanner(data []byte, rule Numbers) *scanner {
+	s := scanners.Get().(*scanner)
+	s.in, s.pos, s.out, s.copied, s.rule = data, 0, s.out[:0], 0, rule
+	return s
+}
+
+func (s *scanner) release() {
+	s.in = nil
+	scanners.Put(s)
+}
+
+// document reads one whole value.
+func (s *scanner) document() (Value, *Error) {
+	s.peek()
+	s.out, s.copied, s.wide, s.deepest = s.out[:0], s.pos, false, 0
+	s.members, s.pieces = s.members[:0], s.pieces[:0]
+	s.cut(0)
+	if err := s.value(0); err != nil {
+		return Value{}, err
+	}
+	text := s.in[s.copied:s.pos]
+	if len(s.out) > 0 {
+		s.out = append(s.out, text...)
+		text = s.out
+	}
+	if len(text) > MaxSize { // numbers can grow: 1e15
+		return Value{}, errTooLarge()
+	}
+	return Value{text: s.assemble(text), depth: uint16(s.deepest), wide: s.wide}, nil
+}
+
+// end checks that only white space is left.
+func (s *scanner) end() *Error {
+	if s.peek(); s.pos < len(s.in) {
+		return s.unexpected("nothing after the value")
+	}
+	return nil
+}
+
+// drop leaves in[start:pos] out of the output. The caller may append its respelling to out.
+func (s *scanner) drop(start int) {
+	s.out = append(s.out, s.in[s.copied:start]...)
+	s.copied = s.pos
+}
+
+// peek drops white space and returns the next byte, or 0 at the end.
+func (s *scanner) peek() byte {
+	if s.pos < len(s.in) && s.in[s.pos] > ' ' {
+		return s.in[s.pos]
+	}
+	return s.dropSpace()
+}
+
+func (s *scanner) dropSpace() byte {
+	start, end := s.pos, s.pos
+	for end < len(s.in) && isSpace(s.in[end]) {
+		end++
+	}
+	if s.pos = end; end == len(s.in) {
+		return 0
+	}
+	s.drop(start)
+	return s.in[end]
+}
+
+func isSpace(c byte) bool { return c == ' ' || c == '\n' || c == '\r' || c == '\t' }
+
+func (s *scanner) value(depth int) *Error {
+	switch c := s.peek(); c {
+	case '"':
+		_, err := s.string()
+		return err
+	case '{', '[':
+		if depth == MaxDepth {
+			return &Error{Fault: TooDeep, Offset: s.pos, detail: fmt.Sprintf("nesting is deeper than the limit of %d", MaxDepth)}
+		}
+		s.deepest = max(s.deepest, depth+1)
+		if c == '{' {
+			return s.object(depth + 1)
+		}
+		return s.array(depth + 1)
+	case 't':
+		return s.literal("true")
+	case 'f':
+		return s.literal("false")
+	case 'n':
+		return s.literal("null")
+	default:
+		return s.number()
+	}
+}
+
+func (s *scanner) literal(word string) *Error {
+	if end := s.pos + len(word); end > len(s.in) || string(s.in[s.pos:end]) != word {
+		return s.unexpected("a value")
+	}
+	s.pos += len(word)
+	return nil
+}
+
+func (s *scanner) array(depth int) *Error {
+	for i, more := 0, s.open(']'); more; i++ {
+		err := s.value(depth)
+		if err != nil {
+			return err.under(strconv.Itoa(i))
+		}
+		if more, err = s.more(']'); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *scanner) object(depth int) *Error {
+	if !s.open('}') {
+		return nil
+	}
+	first := len(s.members)
+	for more := true; more; {
+		m := member{offset: int32(s.pos), first: s.cut(1)}
+		name, err := s.name()
+		if err != nil {
+			return err
+		}
+		if err = s.value(depth); err != nil {
+			return err.under(string(name))
+		}
+		m.name, m.last = name, int32(len(s.pieces)-1)
+		s.members = append(s.members, m)
+		if more, err = s.more('}'); err != nil {
+			return err
+		}
+	}
+	err := s.order(s.members[first:])
+	s.members = s.members[:first]
+	return err
+}
+
+// open passes an opening bracket, and reports whether anything stands before the closing one.
+func (s *scanner) open(closing byte) bool {
+	s.pos++
+	if s.peek() == closing {
+		s.pos++
+		return false
+	}
+	return true
+}
+
+// more passes a comma or the closing bracket, and reports which it was.
+func (s *scanner) more(closing byte) (bool, *Error) {
+	c := s.peek()
+	if c != ',' && c != closing {
+		return false, s.unexpected(fmt.Sprintf("',' or '%c'", closing))
+	}
+	s.pos++
+	return c == ',', nil
+}
+
+func (s *scanner) unexpected(want string) *Error {
+	found := "the end of the input"
+	if s.pos < len(s.in) {
+		found = fmt.Sprintf("%+q", s.in[s.pos:s.pos+1])
+	}
+	return &Error{Fault: Syntax, Offset: s.pos, detail: "expected " + want + ", found " + found}
+}

@@ -1,0 +1,128 @@
+package jcs
+
+import (
+	"encoding/binary"
+	"math/bits"
+	"strconv"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// name reads a member's name and colon, and returns the name unescaped.
+func (s *scanner) name() ([]byte, *Error) {
+	if s.peek() != '"' {
+		return nil, s.unexpected("a member name in double quotes")
+	}
+	start := s.pos
+	escaped, err := s.string()
+	if err != nil {
+		return nil, err
+	}
+	name := s.in[start+1 : s.pos-1]
+	if escaped {
+		name, _ = jsontext.AppendUnquote(nil, s.in[start:s.pos]) // just checked
+	}
+	if s.peek() != ':' {
+		return nil, s.unexpected("':'")
+	}
+	s.pos++
+	return name, nil
+}
+
+// string reads the string whose opening quote is at pos.
+func (s *scanner) string() (escaped bool, err *Error) {
+	start := s.pos
+	var seen uint64 // every byte passed, ORed together
+	for s.pos++; ; escaped = true {
+		s.pos, seen = plainRun(s.in, s.pos, seen)
+		if s.pos == len(s.in) || s.in[s.pos] < ' ' {
+			return false, s.unexpected("the string's closing quote")
+		}
+		if s.in[s.pos] == '"' {
+			break
+		}
+		if err := s.escape(); err != nil {
+			return false, err
+		}
+	}
+	s.pos++
+	if seen&highBits != 0 && !utf8.Valid(s.in[start:s.pos]) {
+		return false, &Error{Fault: Unicode, Offset: start, detail: "string is not valid UTF-8"}
+	}
+	return escaped, nil
+}
+
+const (
+	eachByte = 0x0101010101010101
+	highBits = 0x80 * eachByte
+)
+
+// plainRun finds the next quote, backslash or control character, eight bytes at a time.
+func plainRun(in []byte, i int, seen uint64) (int, uint64) {
+	for ; i+8 <= len(in); i += 8 {
+		w := binary.LittleEndian.Uint64(in[i:])
+		seen |= w
+		// Subtracting n from an ASCII byte sets its high bit if the byte is below n,
+		// and a byte XORed with its like is below 1. A borrow can mark later bytes
+		// wrongly, but never an earlier one.
+		control, quote, backslash := w-' '*eachByte, (w^'"'*eachByte)-eachByte, (w^'\\'*eachByte)-eachByte
+		if marks := (control | quote | backslash) &^ w & highBits; marks != 0 {
+			return i + bits.TrailingZeros64(marks)/8, seen
+		}
+	}
+	for ; i < len(in) && in[i] >= ' ' && in[i] != '"' && in[i] != '\\'; i++ {
+		seen |= uint64(in[i])
+	}
+	return i, seen
+}
+
+// escape reads the escape sequence at pos, and respells it if it is not canonical.
+func (s *scanner) escape() *Error {
+	start := s.pos
+	if start+1 < len(s.in) {
+		switch s.in[start+1] {
+		case '"', '\\', 'b', 'f', 'n', 'r', 't':
+			s.pos += 2
+			return nil
+		case '/':
+			s.pos++
+			s.drop(start)
+			return nil
+		}
+	}
+	r, ok := s.codeUnit()
+	if !ok {
+		s.pos++
+		return s.unexpected("a valid escape after the backslash")
+	}
+	if utf16.IsSurrogate(r) {
+		low, _ := s.codeUnit()
+		if r = utf16.DecodeRune(r, low); r == utf8.RuneError {
+			return &Error{Fault: Unicode, Offset: start, detail: "string has a lone surrogate"}
+		}
+	}
+	s.drop(start)
+	if r >= ' ' && r != '"' && r != '\\' {
+		s.out = utf8.AppendRune(s.out, r)
+		return nil
+	}
+	quoted, _ := jsontext.AppendQuote(make([]byte, 0, 8), []byte{byte(r)}) // ASCII cannot fail
+	s.out = append(s.out, quoted[1:len(quoted)-1]...)
+	return nil
+}
+
+// codeUnit passes one \uXXXX.
+func (s *scanner) codeUnit() (rune, bool) {
+	rest := s.in[s.pos:]
+	if len(rest) < 6 || rest[0] != '\\' || rest[1] != 'u' {
+		return 0, false
+	}
+	unit, err := strconv.ParseUint(string(rest[2:6]), 16, 16)
+	if err != nil {
+		return 0, false
+	}
+	s.pos += 6
+	return rune(unit), true
+}
