@@ -1,0 +1,44 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tallystick-project/tallystick/jcs"
+)
+
+func (a *app) digestCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "digest [FILE]",
+		Short: "Print a JSON value's digest or canonical bytes",
+		Long: `Print the SHA-256 digest of a JSON value's RFC 8785 form, to compare with another
+implementation. With no file, read standard input. Exit 1 if there is no canonical form.`,
+		Example: `  tallystick digest call.json
+  echo '{"b": 1e2, "a": "é"}' | tallystick digest --canonical
+  tallystick digest --numbers pic --format json args.json`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	format := formatFlag(cmd)
+	numbers := choiceFlag(cmd, "numbers", "whose rule to apply to whole numbers beyond 2^53", "bridge", "pic", "rfc8785")
+	canonical := cmd.Flags().Bool("canonical", false, "print exactly the canonical bytes instead")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		rules := map[string]jcs.Numbers{"bridge": jcs.SafeIntegers, "pic": jcs.SafeLiterals, "rfc8785": jcs.AnyDouble}
+		value, err := a.readJSON(append(args, "-")[0], rules[*numbers])
+		if _, refused := errors.AsType[*jcs.Error](err); refused {
+			return withExit(1, err)
+		}
+		switch {
+		case err != nil:
+		case *format == formatJSON:
+			err = printJSON(a.stdout, map[string]string{"digest": value.Digest().String(), "canonical": value.String()})
+		case *canonical:
+			_, err = fmt.Fprint(a.stdout, value)
+		default:
+			_, err = fmt.Fprintln(a.stdout, value.Digest())
+		}
+		return err
+	}
+	return cmd
+}

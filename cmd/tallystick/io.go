@@ -1,0 +1,53 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/tallystick-project/tallystick/internal/display"
+	"github.com/tallystick-project/tallystick/internal/textfile"
+	"github.com/tallystick-project/tallystick/jcs"
+)
+
+// readInput returns a text file's content; "-" is standard input.
+func (a *app) readInput(path string) ([]byte, error) {
+	if path == "-" {
+		return textfile.ReadAll(a.stdin, textfile.MaxSize)
+	}
+	return textfile.Read(path)
+}
+
+// readJSON returns the one JSON value in a file. An error names the file and the line.
+func (a *app) readJSON(path string, rule jcs.Numbers) (jcs.Value, error) {
+	data, err := a.readInput(path)
+	if err != nil {
+		return jcs.Value{}, err
+	}
+	value, err := rule.Parse(data)
+	if refusal, ok := errors.AsType[*jcs.Error](err); ok {
+		err = fmt.Errorf("%s:%d: %w", inputName(path), 1+bytes.Count(data[:refusal.Offset], []byte("\n")), err)
+	}
+	return value, err
+}
+
+func inputName(path string) string {
+	if path == "-" {
+		return "stdin"
+	}
+	return path
+}
+
+// printJSON writes one line of --format json.
+func printJSON[T any](w io.Writer, value T) error {
+	line, err := json.Marshal(value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		return err
+	}
+	_, err = w.Write(append(display.JSON(line), '\n'))
+	return err
+}

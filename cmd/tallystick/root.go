@@ -1,0 +1,93 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// app holds what every command shares.
+type app struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+
+	dirFlag    string
+	ledgerFlag string
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:   "tallystick",
+		Short: "Prove that an agent's tool call was approved, ran once, and had its effect",
+		Example: `  tallystick demo                          see the whole story, with no set-up
+  tallystick init                          make keys, a trust store and a policy
+  tallystick mcp -- npx -y some-server     protect an MCP server
+  tallystick verify                        check everything that the ledger holds`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetIn(a.stdin)
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return withHint(err, "see %s --help", cmd.CommandPath())
+	})
+	flags := root.PersistentFlags()
+	flags.StringVar(&a.dirFlag, "dir", "", "state `directory` (default $TALLYSTICK_DIR, else tallystick in your configuration directory)")
+	flags.StringVar(&a.ledgerFlag, "ledger", "", "postgres:// `URL` to use in place of the embedded ledger (default $TALLYSTICK_LEDGER)")
+
+	addGroup(root, "Start:", a.keyCommands())
+	addGroup(root, "Protect tools:", a.gatewayCommands(), a.serviceCommands(), a.policyCommands())
+	addGroup(root, "Approve:", a.approvalCommands(), a.consoleCommands())
+	addGroup(root, "Audit:", a.ledgerCommands())
+	addGroup(root, "Sign and check by hand:", []*cobra.Command{a.digestCommand()}, a.standardCommands())
+	root.AddCommand(a.versionCommand())
+	return root
+}
+
+func addGroup(root *cobra.Command, title string, commands ...[]*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, cmd := range slices.Concat(commands...) {
+		cmd.GroupID = title
+		root.AddCommand(cmd)
+	}
+}
+
+// parentCommand holds subcommands. Unlike cobra's default, it fails on one that it does not know.
+func parentCommand(use, short string, subcommands ...*cobra.Command) *cobra.Command {
+	parent := &cobra.Command{
+		Use:   use,
+		Short: short,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return withHint(fmt.Errorf("unknown command %q for %q", args[0], cmd.CommandPath()), "see %s --help", cmd.CommandPath())
+			}
+			return cmd.Help()
+		},
+	}
+	parent.AddCommand(subcommands...)
+	return parent
+}
+
+// ledgerURL is empty when the embedded ledger is to be used.
+func (a *app) ledgerURL() string {
+	if a.ledgerFlag != "" {
+		return a.ledgerFlag
+	}
+	return os.Getenv("TALLYSTICK_LEDGER")
+}
+
+// untilInterrupted is for commands with something to finish. A second Ctrl-C ends the process at once.
+func untilInterrupted(cmd *cobra.Command) (context.Context, context.CancelFunc) {
+	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
+}

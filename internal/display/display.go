@@ -1,0 +1,82 @@
+// Package display makes text from agents and evidence safe to show to a person.
+package display
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// Hidden reports whether r is invisible, moves the cursor, reorders the text
+// round it, or passes for a plain space.
+func Hidden(r rune) bool {
+	if r < utf8.RuneSelf {
+		return r < ' ' || r == 0x7F
+	}
+	const brailleBlank = 0x2800
+	return !unicode.IsPrint(r) || r == brailleBlank || unicode.In(r, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector)
+}
+
+// Line writes each hidden character, and each byte that is not UTF-8, as an escape such as \u202e.
+func Line(s string) string { return escape(s, false) }
+
+// Block is like [Line], but keeps newlines and tabs.
+func Block(s string) string { return escape(s, true) }
+
+func escape(s string, keepLayout bool) string {
+	var shown strings.Builder
+	copied := 0
+	for i := 0; i < len(s); {
+		r, size := utf8.DecodeRuneInString(s[i:])
+		layout := keepLayout && (r == '\n' || r == '\t')
+		if r == utf8.RuneError && size == 1 || Hidden(r) && !layout {
+			quoted := strconv.QuoteToASCII(s[i : i+size])
+			shown.WriteString(s[copied:i])
+			shown.WriteString(quoted[1 : len(quoted)-1])
+			copied = i + size
+		}
+		i += size
+	}
+	if copied == 0 {
+		return s
+	}
+	shown.WriteString(s[copied:])
+	return shown.String()
+}
+
+// Abridge cuts s to at most n characters, ending in an ellipsis if any were cut.
+func Abridge(s string, n int) string {
+	count, keep := 0, 0
+	for i := range s {
+		if count++; count == n {
+			keep = i
+		} else if count > n {
+			return s[:keep] + "…"
+		}
+	}
+	return s
+}
+
+// JSON respells the hidden characters in compact JSON as escapes, which leaves its meaning as it was.
+func JSON(compact []byte) []byte {
+	first := bytes.IndexFunc(compact, Hidden)
+	if first < 0 {
+		return compact
+	}
+	shown := slices.Clone(compact[:first])
+	for _, r := range string(compact[first:]) {
+		if !Hidden(r) {
+			shown = utf8.AppendRune(shown, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			shown = fmt.Appendf(shown, `\u%04x`, unit)
+		}
+	}
+	return shown
+}
