@@ -85,6 +85,26 @@ func (v Value) String() string { return v.text }
 // AppendTo appends the canonical JSON to dst.
 func (v Value) AppendTo(dst []byte) []byte { return append(dst, v.text...) }
 
+// AppendWithout appends the canonical JSON of an object less one member, which
+// is what an embedded signature covers.
+func (v Value) AppendWithout(dst []byte, name string) []byte {
+	dst = slices.Grow(dst, len(v.text))
+	for start := 1; v.Kind() == KindObject && start < len(v.text)-1; {
+		colon := stringEnd(v.text, start)
+		end := valueEnd(v.text, colon+1)
+		if unquote(v.text[start:colon]) == name {
+			if start > 1 {
+				start-- // take the comma before it
+			} else if v.text[end] == ',' {
+				end++
+			}
+			return append(append(dst, v.text[:start]...), v.text[end:]...)
+		}
+		start = end + 1
+	}
+	return v.AppendTo(dst)
+}
+
 // Len returns the length of the canonical JSON in bytes.
 func (v Value) Len() int { return len(v.text) }
 
@@ -219,21 +239,14 @@ func valueEnd(text string, i int) int {
 }
 
 func stringEnd(text string, i int) int {
-	for {
+	for escaped := true; escaped; {
 		i += 1 + strings.IndexByte(text[i+1:], '"')
-		if !isEscaped(text, i) {
-			return i + 1
+		escaped = false
+		for before := i - 1; text[before] == '\\'; before-- {
+			escaped = !escaped
 		}
 	}
-}
-
-// isEscaped reports whether an odd number of backslashes stands before i, within a string.
-func isEscaped[Text string | []byte](text Text, i int) bool {
-	escaped := false
-	for ; text[i-1] == '\\'; i-- {
-		escaped = !escaped
-	}
-	return escaped
+	return i + 1
 }
 
 func unquote(quoted string) string {
