@@ -1,0 +1,164 @@
+package trust
+
+import (
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+	"unicode/utf8"
+
+	"github.com/tallystick-project/tallystick/jcs"
+)
+
+// A Role is a kind of statement that a key is trusted to sign.
+type Role string
+
+// The roles.
+const (
+	Authorizer Role = "authorizer" // allows or denies a call
+	Executor   Role = "executor"   // runs calls, and signs checkpoints and TRACE records
+	Observer   Role = "observer"   // reports what it saw after a call
+)
+
+// An Entry describes one key of a [Store].
+type Entry struct {
+	ID        string // the JWK's kid
+	PublicKey ed25519.PublicKey
+	Roles     []Role
+	Identity  string   // who holds the key; optional for a key that only authorizes
+	Tools     []string // globs that bound what an authorizer may allow; nil is no bound
+	Impacts   []string // likewise, matched exactly
+	NotAfter  int64    // the last Unix second in which the key may sign; 0 is no end
+	Revoked   bool     // nothing that the key ever signed counts
+
+	registered jcs.Value // JWK parameters that mean nothing here, kept for writing back
+}
+
+func (e Entry) clone() Entry {
+	e.PublicKey, e.Roles = slices.Clone(e.PublicKey), slices.Clone(e.Roles)
+	e.Tools, e.Impacts = slices.Clone(e.Tools), slices.Clone(e.Impacts)
+	return e
+}
+
+func (e Entry) check() error {
+	if err := checkNames(e.ID, e.Identity); err != nil {
+		return err
+	}
+	if len(e.Roles) == 0 {
+		return errors.New("roles is missing: list one or more of authorizer, executor and observer")
+	}
+	for _, role := range e.Roles {
+		if role != Authorizer && role != Executor && role != Observer {
+			return fmt.Errorf("unknown role %q: the roles are authorizer, executor and observer", role)
+		}
+		if role != Authorizer && e.Identity == "" {
+			return fmt.Errorf("an %s needs an identity", role)
+		}
+	}
+	if e.NotAfter < 0 || e.NotAfter > lastSecond {
+		return errors.New("not_after must be in Unix seconds, from 1970 to 9999")
+	}
+	if err := e.checkBound("tools", e.Tools); err != nil {
+		return err
+	}
+	if err := e.checkBound("impacts", e.Impacts); err != nil {
+		return err
+	}
+	return CheckPublicKey(e.PublicKey)
+}
+
+// lastSecond ends the year 9999. A later time was meant as milliseconds, and would never come.
+const lastSecond = 253402300799
+
+func (e Entry) checkBound(name string, bound []string) error {
+	switch {
+	case bound == nil:
+		return nil
+	case len(bound) == 0:
+		return fmt.Errorf("%s is empty, which could mean all or none: leave it out, or revoke the key", name)
+	case slices.Contains(bound, ""):
+		return fmt.Errorf("%s holds an empty string", name)
+	case !slices.Contains(e.Roles, Authorizer):
+		return fmt.Errorf("%s bounds an authorizer, and this key is not one", name)
+	}
+	return nil
+}
+
+func checkNames(id, identity string) error {
+	if id == "" {
+		return errors.New("kid is missing")
+	}
+	if !utf8.ValidString(id) || !utf8.ValidString(identity) {
+		return errors.New("kid and identity must be UTF-8")
+	}
+	return nil
+}
+
+// A Key is a public key that a [Store] trusts. It is safe for concurrent use.
+type Key struct {
+	entry Entry
+	tools []Glob
+}
+
+func newKey(entry Entry) (*Key, error) {
+	if err := entry.check(); err != nil {
+		return nil, err
+	}
+	key := &Key{entry: entry.clone()}
+	for _, pattern := range entry.Tools {
+		glob, err := CompileGlob(pattern)
+		if err != nil {
+			return nil, err
+		}
+		key.tools = append(key.tools, glob)
+	}
+	return key, nil
+}
+
+func (k *Key) as(role Role) (*Key, error) {
+	if k.entry.Revoked {
+		return nil, fmt.Errorf("key %q is %w", k.ID(), ErrRevoked)
+	}
+	if !slices.Contains(k.entry.Roles, role) {
+		return nil, fmt.Errorf("key %q is %w: it is not an %s", k.ID(), ErrWrongRole, role)
+	}
+	return k, nil
+}
+
+// ID returns the key's kid.
+func (k *Key) ID() string { return k.entry.ID }
+
+// Identity returns who holds the key. Only an authorizer's can be empty.
+func (k *Key) Identity() string { return k.entry.Identity }
+
+// PublicKey returns a copy of the public key.
+func (k *Key) PublicKey() ed25519.PublicKey { return slices.Clone(k.entry.PublicKey) }
+
+// Verify reports whether signature is this key's over message, exactly as [ed25519.Verify] would.
+func (k *Key) Verify(message, signature []byte) bool {
+	return ed25519.Verify(k.entry.PublicKey, message, signature)
+}
+
+// InService returns [ErrRetired] if this Unix time is past the key's not_after.
+func (k *Key) InService(unix int64) error {
+	if end := k.entry.NotAfter; end != 0 && unix > end {
+		return fmt.Errorf("key %q was %w at %s", k.ID(), ErrRetired, time.Unix(end, 0).UTC().Format(time.RFC3339))
+	}
+	return nil
+}
+
+// MayAllow returns [ErrOutOfBounds] unless every tool and impact is within the key's bounds.
+func (k *Key) MayAllow(tools, impacts []string) error {
+	for _, tool := range tools {
+		if k.tools != nil && !slices.ContainsFunc(k.tools, func(g Glob) bool { return g.Match(tool) }) {
+			return fmt.Errorf("key %q may not allow the tool %q, which is %w", k.ID(), tool, ErrOutOfBounds)
+		}
+	}
+	for _, impact := range impacts {
+		if k.entry.Impacts != nil && !slices.Contains(k.entry.Impacts, impact) {
+			return fmt.Errorf("key %q may not allow the impact %q, which is %w", k.ID(), impact, ErrOutOfBounds)
+		}
+	}
+	return nil
+}

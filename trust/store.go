@@ -1,0 +1,116 @@
+// Package trust holds keys: a verifier's [Store] of the public keys that it
+// accepts, and the [Signer] of a party that signs.
+//
+// Evidence names a key and never supplies one. Whose a key is, what it may sign
+// and whether it still counts all come from the store, which is a JWK Set:
+//
+//	{"keys": [{"kty": "OKP", "crv": "Ed25519", "x": "…", "kid": "ops-2027",
+//	           "roles": ["authorizer"], "identity": "ops@example.com",
+//	           "tools": ["deploy_*"], "impacts": ["write"],
+//	           "not_after": 1830000000, "revoked": false}]}
+package trust
+
+import (
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// Why a store or a key refuses. Test for these with [errors.Is].
+var (
+	ErrUnknownKey  = errors.New("not in the trust store")
+	ErrWrongRole   = errors.New("not trusted in this role")
+	ErrRevoked     = errors.New("revoked")
+	ErrRetired     = errors.New("retired")
+	ErrOutOfBounds = errors.New("outside its bounds")
+)
+
+// A Store is a set of trusted keys. It never changes, and is safe for
+// concurrent use. A nil Store trusts nobody.
+type Store struct {
+	keys     []*Key
+	byID     map[string]*Key
+	byPublic map[string][]*Key
+}
+
+// NewStore returns a store of these keys. One public key may appear under
+// several ids, but not under two identities; revoking it once revokes them all.
+func NewStore(entries ...Entry) (*Store, error) {
+	s := &Store{byID: make(map[string]*Key, len(entries)), byPublic: make(map[string][]*Key, len(entries))}
+	identities, revoked := map[string]*Key{}, map[string]bool{}
+	for i, entry := range entries {
+		key, err := newKey(entry)
+		if err != nil {
+			return nil, entryError(i, entry.ID, err)
+		}
+		if s.byID[entry.ID] != nil {
+			return nil, fmt.Errorf("two keys have the kid %q", entry.ID)
+		}
+		public := string(entry.PublicKey)
+		if entry.Identity != "" {
+			if twin := identities[public]; twin != nil && twin.Identity() != entry.Identity {
+				return nil, fmt.Errorf("keys %q and %q are one public key under two identities, %q and %q", twin.ID(), entry.ID, twin.Identity(), entry.Identity)
+			}
+			identities[public] = key
+		}
+		if entry.Revoked {
+			revoked[public] = true
+		}
+		s.keys = append(s.keys, key)
+		s.byID[entry.ID] = key
+		s.byPublic[public] = append(s.byPublic[public], key)
+	}
+	for _, key := range s.keys {
+		key.entry.Revoked = revoked[string(key.entry.PublicKey)]
+	}
+	return s, nil
+}
+
+func entryError(index int, id string, err error) error {
+	if id == "" {
+		return fmt.Errorf("key number %d: %w", index+1, err)
+	}
+	return fmt.Errorf("key %q: %w", id, err)
+}
+
+// Key returns the key with this id, if it is trusted in this role. Otherwise
+// the error is [ErrUnknownKey], [ErrRevoked] or [ErrWrongRole].
+func (s *Store) Key(id string, role Role) (*Key, error) {
+	if s == nil || s.byID[id] == nil {
+		return nil, fmt.Errorf("key %q is %w", id, ErrUnknownKey)
+	}
+	return s.byID[id].as(role)
+}
+
+// KeyFor is like [Store.Key], but looks for a public key.
+func (s *Store) KeyFor(public ed25519.PublicKey, role Role) (*Key, error) {
+	if s == nil || s.byPublic[string(public)] == nil {
+		return nil, fmt.Errorf("the key with thumbprint %s is %w", Thumbprint(public), ErrUnknownKey)
+	}
+	twins := s.byPublic[string(public)]
+	inRole := slices.IndexFunc(twins, func(k *Key) bool { return slices.Contains(k.entry.Roles, role) })
+	return twins[max(inRole, 0)].as(role)
+}
+
+// Keys returns the keys in this role that are not revoked, in the store's order.
+func (s *Store) Keys(role Role) []*Key {
+	if s == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(s.keys), func(k *Key) bool {
+		return k.entry.Revoked || !slices.Contains(k.entry.Roles, role)
+	})
+}
+
+// Entries returns a copy of every entry, in the store's order.
+func (s *Store) Entries() []Entry {
+	if s == nil {
+		return nil
+	}
+	entries := make([]Entry, len(s.keys))
+	for i, key := range s.keys {
+		entries[i] = key.entry.clone()
+	}
+	return entries
+}

@@ -1,0 +1,162 @@
+package trust
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/tallystick-project/tallystick/internal/textfile"
+	"github.com/tallystick-project/tallystick/jcs"
+)
+
+// LoadStore reads a JWK Set from a file.
+func LoadStore(path string) (*Store, error) {
+	data, err := textfile.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	store, err := ParseStore(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return store, nil
+}
+
+// ParseStore reads a JWK Set. It refuses a member that it does not know, since
+// a misspelt bound or revocation must not pass for none.
+func ParseStore(data []byte) (*Store, error) {
+	set, err := jcs.Parse(data)
+	if refusal, ok := errors.AsType[*jcs.Error](err); ok {
+		err = fmt.Errorf("line %d: %w", 1+bytes.Count(data[:refusal.Offset], []byte("\n")), err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	keys := set.Get("keys")
+	if keys.Kind() != jcs.KindArray {
+		return nil, errors.New(`a trust store must be a JWK Set: {"keys": [...]}`)
+	}
+	for name := range set.Members() {
+		if name != "keys" {
+			return nil, fmt.Errorf(`unknown member %q beside "keys"`, name)
+		}
+	}
+	var entries []Entry
+	for jwk := range keys.Elements() {
+		entry, err := parseEntry(jwk)
+		if err != nil {
+			id, _ := jwk.Get("kid").Text()
+			return nil, entryError(len(entries), id, err)
+		}
+		entries = append(entries, entry)
+	}
+	return NewStore(entries...)
+}
+
+// parseEntry checks a JWK's form, and leaves its meaning to [NewStore].
+func parseEntry(jwk jcs.Value) (e Entry, err error) {
+	if e.PublicKey, err = decodePublicJWK(jwk); err != nil {
+		return Entry{}, err
+	}
+	var registered []jcs.Member
+	for name, value := range jwk.Members() {
+		ok, want, keep := true, "", false
+		switch name {
+		case "kty", "crv", "x":
+		case "kid":
+			e.ID, ok = value.Text()
+			want = "a string"
+		case "identity":
+			e.Identity, _ = value.Text()
+			ok, want = e.Identity != "", "a string that is not empty"
+		case "roles":
+			e.Roles, ok = texts[Role](value)
+			want = `a list, such as ["authorizer"]`
+		case "tools":
+			e.Tools, ok = texts[string](value)
+			want = "a list of strings"
+		case "impacts":
+			e.Impacts, ok = texts[string](value)
+			want = "a list of strings"
+		case "not_after":
+			e.NotAfter, _ = value.Int()
+			ok, want = e.NotAfter > 0, "a positive whole number of Unix seconds"
+		case "revoked":
+			e.Revoked, ok = value.Bool()
+			want = "true or false"
+		case "use":
+			use, _ := value.Text()
+			ok, want, keep = use == "sig", `"sig"`, true
+		case "alg":
+			alg, _ := value.Text()
+			ok, want, keep = alg == "EdDSA" || alg == "Ed25519", `"EdDSA" or "Ed25519"`, true
+		case "key_ops":
+			operations, _ := texts[string](value)
+			ok, want, keep = slices.Contains(operations, "verify"), `a list that holds "verify"`, true
+		case "x5u", "x5c", "x5t", "x5t#S256", "ext", "iat":
+			keep = true
+		case "exp", "nbf":
+			return Entry{}, fmt.Errorf("%s would not be enforced: remove it, and use not_after to end a key's service", name)
+		default:
+			return Entry{}, fmt.Errorf("unknown member %q: beside JWK parameters, a key takes roles, identity, tools, impacts, not_after and revoked", name)
+		}
+		if !ok {
+			return Entry{}, fmt.Errorf("%s must be %s", name, want)
+		}
+		if keep {
+			registered = append(registered, jcs.M(name, value))
+		}
+	}
+	if registered != nil {
+		e.registered = jcs.Object(registered...)
+	}
+	return e, nil
+}
+
+// texts returns an array of strings. An empty array is not nil.
+func texts[T ~string](array jcs.Value) ([]T, bool) {
+	list := []T{}
+	for element := range array.Elements() {
+		text, ok := element.Text()
+		if !ok {
+			return nil, false
+		}
+		list = append(list, T(text))
+	}
+	return list, array.Kind() == jcs.KindArray
+}
+
+// JWK returns the entry as it stands in a trust store, with any registered JWK parameters that it was read with.
+func (e Entry) JWK() jcs.Value {
+	jwk := PublicJWK(e.PublicKey)
+	for name, value := range e.registered.Members() {
+		jwk = jwk.With(name, value)
+	}
+	roles := make([]string, len(e.Roles))
+	for i, role := range e.Roles {
+		roles[i] = string(role)
+	}
+	set := func(name string, value jcs.Value, present bool) {
+		if present {
+			jwk = jwk.With(name, value)
+		}
+	}
+	set("kid", jcs.String(e.ID), e.ID != "")
+	set("roles", jcs.Strings(roles), len(roles) > 0)
+	set("identity", jcs.String(e.Identity), e.Identity != "")
+	set("tools", jcs.Strings(e.Tools), e.Tools != nil)
+	set("impacts", jcs.Strings(e.Impacts), e.Impacts != nil)
+	set("not_after", jcs.Int(e.NotAfter), e.NotAfter != 0)
+	set("revoked", jcs.Bool(true), e.Revoked)
+	return jwk
+}
+
+// MarshalJSON returns the JWK Set that [ParseStore] reads.
+func (s *Store) MarshalJSON() ([]byte, error) {
+	var keys []jcs.Value
+	for _, entry := range s.Entries() {
+		keys = append(keys, entry.JWK())
+	}
+	return jcs.Object(jcs.M("keys", jcs.Array(keys...))).MarshalJSON()
+}
