@@ -1,0 +1,177 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"sync"
+
+	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/checker"
+	"cel.dev/cel-go/common"
+	"cel.dev/cel-go/common/ast"
+	"cel.dev/cel-go/common/overloads"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+	"cel.dev/cel-go/interpreter"
+	"cel.dev/cel-go/parser"
+
+	"github.com/tallystick-project/tallystick/jcs"
+)
+
+// A Predicate is a compiled CEL condition.
+type Predicate struct {
+	*expression
+	needsAfter bool // its rule has a probe, so only the probe's observation can decide it
+}
+
+// CompilePredicate compiles an `expect`: a condition on `tool`, `args`,
+// `declaration` and `observation`.
+func CompilePredicate(source string) (*Predicate, error) {
+	e, err := compile(source, types.BoolType)
+	if err != nil {
+		return nil, err
+	}
+	return &Predicate{expression: e}, nil
+}
+
+// String returns the source.
+func (p *Predicate) String() string { return p.source }
+
+// Eval reports whether the predicate holds. An error means that it is
+// undecidable, as it always is on an observation with a `probe_error`.
+func (p *Predicate) Eval(c Call, observation jcs.Value) (bool, error) {
+	if failure := observation.Get("probe_error"); !failure.IsZero() {
+		cause, ok := failure.Text()
+		if !ok {
+			cause = failure.String()
+		}
+		return false, fmt.Errorf("the probe failed: %.500s", cause)
+	}
+	if p.needsAfter && observation.Get("after").IsZero() {
+		return false, errors.New("the observation holds no probe's result")
+	}
+	s := newScope(c)
+	s.observed = observation
+	return p.holds(s)
+}
+
+func (p *Predicate) holds(s *scope) (bool, error) {
+	result, err := p.eval(s)
+	if err != nil {
+		return false, err
+	}
+	holds, ok := result.(types.Bool)
+	if !ok {
+		return false, fmt.Errorf("the result is of type %s, not true or false", result.Type().TypeName())
+	}
+	return bool(holds), nil
+}
+
+// An expression is checked when it is compiled, and planned when it is first used.
+type expression struct {
+	source   string
+	literals []string   // its string constants
+	observes [][]string // each path that it reads from `observation`; empty for the whole
+	program  func() (cel.Program, error)
+}
+
+// A compiler uses the parser and the checker directly, because a cel.Env offers
+// only the ANTLR parser, which is many times slower from a cold start.
+type compiler struct {
+	env     *cel.Env
+	parser  *parser.Parser
+	checker *checker.Env
+}
+
+var sharedCompiler = sync.OnceValues(func() (*compiler, error) {
+	env, err := cel.NewCustomEnv(language()...)
+	if err != nil {
+		return nil, err
+	}
+	c := &compiler{env: env}
+	c.parser, err = parser.NewParser(parser.Macros(env.Macros()...), parser.EnablePrattParser(true), parser.EnableIdentEscapeSyntax(true))
+	if err != nil {
+		return nil, err
+	}
+	c.checker, err = checker.NewEnv(env.Container, env.CELTypeProvider(), checker.CrossTypeNumericComparisons(true))
+	if err != nil {
+		return nil, err
+	}
+	for _, function := range env.Functions() {
+		err = errors.Join(err, c.checker.AddFunctions(function))
+	}
+	return c, errors.Join(err, c.checker.AddIdents(env.Variables()...))
+})
+
+// compile checks that source can give the wanted type; nil means any.
+func compile(source string, want *types.Type) (*expression, error) {
+	c, err := sharedCompiler()
+	if err != nil {
+		return nil, err
+	}
+	text := common.NewTextSource(source)
+	tree, faults := c.parser.Parse(text)
+	if len(faults.GetErrors()) == 0 {
+		tree, faults = checker.Check(tree, text, c.checker)
+	}
+	if all := faults.GetErrors(); len(all) > 0 {
+		message := strings.TrimSuffix(all[0].Message, " (in container '')")
+		offset, _ := text.LocationOffset(all[0].Location)
+		return nil, fmt.Errorf("%.300s, at character %d of the expression", message, max(offset, 0)+1)
+	}
+	if got := tree.GetType(tree.Expr().ID()); want != nil && got.Kind() != types.DynKind && !got.IsExactType(want) {
+		return nil, fmt.Errorf("the expression gives %s, where %s is needed", got, want)
+	}
+	if _, ok := arithmetic(tree.Expr().AsCall().FunctionName()); ok && want == types.BoolType {
+		return nil, errors.New("the expression is a calculation, where bool is needed: compare it with something")
+	}
+	e := &expression{source: source}
+	ast.PreOrderVisit(tree.Expr(), ast.NewExprVisitor(func(node ast.Expr) { err = errors.Join(err, e.inspect(node)) }))
+	e.program = sync.OnceValues(func() (cel.Program, error) {
+		return c.env.PlanProgram(tree, cel.CostTracking(prices{}), cel.CostLimit(costLimit),
+			cel.OptimizeRegex(interpreter.MatchesRegexOptimization))
+	})
+	return e, err
+}
+
+// inspect notes what one node mentions, and refuses patterns that would fail or run unbounded.
+func (e *expression) inspect(node ast.Expr) error {
+	if literal, ok := node.AsLiteral().(types.String); ok {
+		e.literals = append(e.literals, string(literal))
+	}
+	var path []string
+	root := node
+	for ; root.Kind() == ast.SelectKind && !root.AsSelect().IsTestOnly(); root = root.AsSelect().Operand() {
+		path = append([]string{root.AsSelect().FieldName()}, path...)
+	}
+	if root.AsIdent() == "observation" {
+		e.observes = append(e.observes, path)
+	}
+	if call := node.AsCall(); call.FunctionName() == overloads.Matches {
+		pattern, ok := call.Args()[len(call.Args())-1].AsLiteral().(types.String)
+		if !ok {
+			return errors.New("the pattern of matches() must be a string constant")
+		}
+		_, err := regexp.Compile(string(pattern))
+		return err
+	}
+	return nil
+}
+
+func (e *expression) eval(s *scope) (ref.Val, error) {
+	program, err := e.program()
+	if err != nil {
+		return nil, err
+	}
+	result, _, err := program.Eval(s)
+	if _, ok := errors.AsType[interpreter.EvalCancelledError](err); ok {
+		return nil, errCost
+	}
+	if err != nil {
+		// CEL's messages can quote arguments of any length.
+		return nil, fmt.Errorf("%.300s", strings.Replace(err.Error(), "no such overload", "a value has the wrong type", 1))
+	}
+	return result, nil
+}
