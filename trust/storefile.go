@@ -28,7 +28,7 @@ func LoadStore(path string) (*Store, error) {
 func ParseStore(data []byte) (*Store, error) {
 	set, err := jcs.Parse(data)
 	if refusal, ok := errors.AsType[*jcs.Error](err); ok {
-		err = fmt.Errorf("line %d: %w", 1+bytes.Count(data[:refusal.Offset], []byte("\n")), err)
+		err = fmt.Errorf("line %d: %w", lineAt(data, refusal.Offset), err)
 	}
 	if err != nil {
 		return nil, err
@@ -53,6 +53,8 @@ func ParseStore(data []byte) (*Store, error) {
 	}
 	return NewStore(entries...)
 }
+
+func lineAt(data []byte, offset int) int { return 1 + bytes.Count(data[:offset], []byte("\n")) }
 
 // parseEntry checks a JWK's form, and leaves its meaning to [NewStore].
 func parseEntry(jwk jcs.Value) (e Entry, err error) {

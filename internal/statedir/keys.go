@@ -1,0 +1,177 @@
+package statedir
+
+import (
+	"crypto/ed25519"
+	"encoding/base64"
+	"encoding/pem"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/gofrs/flock"
+	"golang.org/x/crypto/ssh"
+
+	"github.com/tallystick-project/tallystick/jcs"
+	"github.com/tallystick-project/tallystick/trust"
+)
+
+// CheckKeyName refuses a name that is not safe as a file name in keys/.
+func CheckKeyName(name string) error {
+	unsafe := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_.@", r)
+	}
+	if name == "" || name[0] == '.' || strings.ContainsFunc(name, unsafe) {
+		return fmt.Errorf("the key name %q must be letters, digits and - _ . @, and not start with a dot", name)
+	}
+	return nil
+}
+
+// KeyNames maps the public half of each readable key in keys/, as a string, to its name.
+func (d Dir) KeyNames() map[string]string {
+	names := map[string]string{}
+	files, _ := os.ReadDir(d.keysPath()) // an auditor's directory has no keys
+	for _, file := range files {
+		if name, ok := strings.CutSuffix(file.Name(), ".key"); ok {
+			if key, err := trust.LoadKeyFile(d.KeyPath(name)); err == nil {
+				names[string(key.PublicKey)] = name
+			}
+		}
+	}
+	return names
+}
+
+// generate makes a key for entry, and returns the completed entry and the private
+// file. An entry without an id gets the name and a suffix, so that ids differ
+// between directories and rotations. An authorizer's key, or an encrypted one, is an
+// OpenSSH file, which ssh-add takes; any other is a JWK, which carries its own names.
+func generate(name string, entry trust.Entry, passphrase []byte) (trust.Entry, []byte, error) {
+	public, private, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return entry, nil, err
+	}
+	if entry.PublicKey = public; entry.ID == "" {
+		entry.ID = fmt.Sprintf("%s-%x", name, public[:4])
+	}
+	if _, err := trust.NewStore(entry); err != nil {
+		return entry, nil, err
+	}
+	var block *pem.Block
+	switch {
+	case len(passphrase) > 0:
+		block, err = ssh.MarshalPrivateKeyWithPassphrase(private, entry.ID, passphrase)
+	case slices.Contains(entry.Roles, trust.Authorizer):
+		block, err = ssh.MarshalPrivateKey(private, entry.ID)
+	default:
+		jwk := trust.Entry{ID: entry.ID, Identity: entry.Identity, PublicKey: public}.JWK()
+		jwk = jwk.With("d", jcs.String(base64.RawURLEncoding.EncodeToString(private.Seed())))
+		return entry, append(jwk.AppendTo(nil), '\n'), nil
+	}
+	if err != nil {
+		return entry, nil, err
+	}
+	return entry, pem.EncodeToMemory(block), nil
+}
+
+// WriteKey makes a key for entry in a new file at path, and returns the entry with its public key.
+func WriteKey(path string, entry trust.Entry, passphrase []byte) (trust.Entry, error) {
+	entry, data, err := generate("key", entry, passphrase)
+	if err != nil {
+		return entry, err
+	}
+	return entry, writeNew(path, data)
+}
+
+// EditStore atomically replaces the trust store's entries with what edit makes of
+// them, provided that is a valid store. Edits by several processes take turns.
+func (d Dir) EditStore(edit func([]trust.Entry) ([]trust.Entry, error)) error {
+	return d.locked(func(store *trust.Store) error {
+		entries, err := edit(store.Entries())
+		if err != nil {
+			return err
+		}
+		return d.saveStore(entries)
+	})
+}
+
+// Rotate replaces a private key with a new one of the same roles, identity and
+// bounds, and retires the old one at now. It returns both entries.
+func (d Dir) Rotate(name string, passphrase []byte, now int64) (old, fresh trust.Entry, err error) {
+	err = d.locked(func(store *trust.Store) error {
+		file, err := trust.LoadKeyFile(d.KeyPath(name))
+		if err != nil {
+			return err
+		}
+		entries := store.Entries()
+		isOld := func(e trust.Entry) bool { return e.PublicKey.Equal(file.PublicKey) }
+		i := slices.IndexFunc(entries, isOld)
+		if i < 0 {
+			return fmt.Errorf("%s is %w", d.KeyPath(name), trust.ErrUnknownKey)
+		}
+		if slices.ContainsFunc(entries[i+1:], isOld) {
+			return fmt.Errorf("%s is trusted under several ids: merge their entries in %s first", d.KeyPath(name), d.TrustPath())
+		}
+		old = entries[i]
+		fresh = trust.Entry{Roles: old.Roles, Identity: old.Identity, Tools: old.Tools, Impacts: old.Impacts}
+		var data []byte
+		if fresh, data, err = generate(name, fresh, passphrase); err != nil {
+			return err
+		}
+		// In this order, a crash at any point leaves a key file that is in service.
+		entries = append(entries, fresh)
+		if err := d.saveStore(entries); err != nil {
+			return err
+		}
+		if err := replace(d.KeyPath(name), data, 0o600); err != nil {
+			return err
+		}
+		Retire(&entries[i], now)
+		old = entries[i]
+		return d.saveStore(entries)
+	})
+	return old, fresh, err
+}
+
+// Retire ends a key's service at a Unix time, unless it ends sooner already.
+func Retire(entry *trust.Entry, at int64) {
+	if entry.NotAfter == 0 || at < entry.NotAfter {
+		entry.NotAfter = max(at, 1) // 0 would mean never
+	}
+}
+
+func (d Dir) locked(work func(*trust.Store) error) error {
+	lock := flock.New(d.TrustPath() + ".lock")
+	if err := lock.Lock(); err != nil {
+		return err
+	}
+	defer lock.Close()
+	store, err := d.Store()
+	if err != nil {
+		return err
+	}
+	return work(store)
+}
+
+func (d Dir) saveStore(entries []trust.Entry) error {
+	data, err := encodeStore(entries)
+	if err != nil {
+		return err
+	}
+	info, err := os.Stat(d.TrustPath())
+	if err != nil {
+		return err
+	}
+	return replace(d.TrustPath(), data, info.Mode().Perm())
+}
+
+func encodeStore(entries []trust.Entry) ([]byte, error) {
+	store, err := trust.NewStore(entries...)
+	if err != nil {
+		return nil, err
+	}
+	data, err := json.Marshal(store, jsontext.WithIndent("  "))
+	return append(data, '\n'), err
+}
