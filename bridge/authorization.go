@@ -1,0 +1,141 @@
+package bridge
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/tallystick-project/tallystick/jcs"
+	"github.com/tallystick-project/tallystick/trust"
+)
+
+// A Call is what an authorization is about. All of it exists before the tool runs.
+type Call struct {
+	Declaration jcs.Value // an object with an "impact"
+	ToolCall    jcs.Value // an object with a "name"
+	Transcript  jcs.Value // looked at only if the authorization requires one; see [Transcript]
+
+	// The PIC digests, with their "sha256:" prefix. They are compared, never recomputed.
+	IntentDigest, ArgsDigest string
+}
+
+// Transcript returns the least transcript that shows this tool call.
+func Transcript(toolCall jcs.Value) jcs.Value {
+	return jcs.Object(jcs.M("before", jcs.Object(jcs.M("tool_call", toolCall))))
+}
+
+// An Authorization proves that a trusted authorizer allowed exactly the call that
+// was checked. It does not prove that the call ran, or ran only once.
+type Authorization struct{ grant }
+
+// grant lends Authorization the methods of Grant, without a field that callers could fill.
+type grant = Grant
+
+// VerifyAuthorization checks an authorization and the call that it is for, at the time now.
+func VerifyAuthorization(store *trust.Store, artifact jcs.Value, call Call, now int64) (*Authorization, error) {
+	g, err := VerifyGrant(store, artifact, now)
+	if err != nil {
+		return nil, err
+	}
+	return g.Match(call)
+}
+
+// Match checks that call is the one that was allowed.
+func (g *Grant) Match(call Call) (*Authorization, error) {
+	if err := cmp.Or(canonical("tool_call", call.ToolCall), canonical("declaration", call.Declaration)); err != nil {
+		return nil, err
+	}
+	if err := g.covers(call); err != nil {
+		return nil, err
+	}
+	switch {
+	case call.IntentDigest != g.intentDigest:
+		return nil, mismatch(PICDigestMismatch, "the PIC intent digest is not the one that was authorized")
+	case call.ArgsDigest != g.argsDigest:
+		return nil, mismatch(PICDigestMismatch, "the PIC args digest is not the one that was authorized")
+	case call.Declaration.Digest() != g.declarationDigest:
+		return nil, mismatch(DeclarationDigestMismatch, "the declaration is not the one that was authorized")
+	case call.ToolCall.Digest() != g.toolCallDigest:
+		return nil, mismatch(ToolCallDigestMismatch, "the tool call is not the one that was authorized")
+	}
+	if err := g.checkTranscript(call); err != nil {
+		return nil, err
+	}
+	return &Authorization{*g}, nil
+}
+
+// covers checks the call's shape and scope.
+func (g *Grant) covers(call Call) error {
+	if call.ToolCall.Kind() != jcs.KindObject {
+		return invalid(ToolCallMalformed, "tool_call must be an object")
+	}
+	if call.ToolCall.Len() > MaxArguments && call.ToolCall.Get("arguments").Len() > MaxArguments {
+		return invalid(LimitExceeded, "the call's arguments are larger than the limit of %d MiB", MaxArguments>>20)
+	}
+	if name := text(call.ToolCall.Get("name")); !slices.Contains(g.terms.Tools, name) {
+		return mismatch(ToolOutOfScope, "tool %.80q is outside the authorized scope", name)
+	}
+	if call.Declaration.Kind() != jcs.KindObject {
+		return invalid(DeclarationMalformed, "declaration must be an object")
+	}
+	if impact := text(call.Declaration.Get("impact")); !slices.Contains(g.terms.Impacts, impact) {
+		return mismatch(ImpactOutOfScope, "impact %.80q is outside the authorized scope", impact)
+	}
+	if call.IntentDigest == g.intentDigest && call.ArgsDigest == g.argsDigest {
+		return nil // the signed ones are well formed
+	}
+	return checkPICDigests("", call.IntentDigest, call.ArgsDigest)
+}
+
+func (g *Grant) checkTranscript(call Call) error {
+	if !g.terms.TranscriptRequired {
+		return nil
+	}
+	if err := canonical("transcript", call.Transcript); err != nil {
+		return err
+	}
+	var before jcs.Value
+	if unknown, ok := call.Transcript.Fields([]string{"before"}, &before); !ok {
+		return mismatch(TranscriptMismatch, `the transcript must hold only "before", but has %.80q`, unknown)
+	}
+	if before.IsZero() {
+		return mismatch(TranscriptMismatch, `the authorization requires a transcript with "before"`)
+	}
+	if !before.Get("tool_call").Equal(call.ToolCall) {
+		return mismatch(TranscriptMismatch, "transcript.before.tool_call is not the call that was authorized")
+	}
+	return nil
+}
+
+// SignAuthorization signs terms for exactly this call, under the signer's
+// identity or, if it has none, its key id. It refuses, with the verifier's own
+// error, terms that are malformed or do not cover the call.
+func SignAuthorization(signer *trust.Signer, terms Terms, call Call) (jcs.Value, error) {
+	if err := cmp.Or(canonical("tool_call", call.ToolCall), canonical("declaration", call.Declaration),
+		checkPICDigests("", call.IntentDigest, call.ArgsDigest)); err != nil {
+		return jcs.Value{}, err
+	}
+	authorization := jcs.Object(
+		jcs.M("authorization_id", jcs.String(terms.ID)),
+		jcs.M("decision", jcs.String(string(terms.Decision))),
+		jcs.M("authorizer", jcs.String(cmp.Or(signer.Identity(), signer.ID()))),
+		jcs.M("authorizer_key_id", jcs.String(signer.ID())),
+		jcs.M("authorized_at", jcs.Int(terms.AuthorizedAt)),
+		jcs.M("expires_at", jcs.Int(terms.ExpiresAt)),
+		jcs.M("scope", jcs.Object(jcs.M("tools", jcs.Strings(terms.Tools)), jcs.M("impacts", jcs.Strings(terms.Impacts)))),
+		jcs.M("pic", jcs.Object(
+			jcs.M("profile", jcs.String(picProfile)),
+			jcs.M("intent_digest", jcs.String(call.IntentDigest)),
+			jcs.M("args_digest", jcs.String(call.ArgsDigest)))),
+		jcs.M("declaration_digest", jcs.String(call.Declaration.Digest().String())),
+		jcs.M("tool_call_digest", jcs.String(call.ToolCall.Digest().String())),
+		jcs.M("transcript_required", jcs.Bool(terms.TranscriptRequired)),
+	)
+	var g Grant
+	var rest conditions
+	// cmp.Or runs every step and keeps the first refusal; each is safe after a failed one.
+	if err := cmp.Or(canonical("authorization", authorization), g.readParties(authorization, &rest),
+		g.readConditions(&rest), g.covers(call), g.checkTranscript(call)); err != nil {
+		return jcs.Value{}, err
+	}
+	return sign(signer, jcs.Object(jcs.M("profile", jcs.String(authorizationProfile)), jcs.M("authorization", authorization)))
+}

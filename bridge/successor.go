@@ -1,0 +1,155 @@
+package bridge
+
+import (
+	"github.com/tallystick-project/tallystick/jcs"
+	"github.com/tallystick-project/tallystick/trust"
+)
+
+// A Successor proves that a trusted observer signed this observation for a
+// verified authorization. That alone shows nothing about the world: see [Evaluate].
+type Successor struct {
+	envelope
+	key          *trust.Key
+	authorizedAt int64
+}
+
+// Observation returns what the observer saw.
+func (s *Successor) Observation() jcs.Value { return s.observation }
+
+// Observer returns the identity that the verifier's trust store gives the observer.
+func (s *Successor) Observer() string { return s.observer }
+
+// ObservedAt returns the observer's own time, in Unix seconds.
+func (s *Successor) ObservedAt() int64 { return s.observedAt }
+
+// Key returns the trusted key that signed.
+func (s *Successor) Key() *trust.Key { return s.key }
+
+// Envelope returns the object that a successor signs the digest of.
+func Envelope(observation jcs.Value, observer string, observedAt int64) jcs.Value {
+	return jcs.Object(jcs.M("observation", observation), jcs.M("observer", jcs.String(observer)), jcs.M("observed_at", jcs.Int(observedAt)))
+}
+
+// SignSuccessor ties an envelope to an authorization. It refuses a malformed
+// envelope, and one that names an observer other than the signer.
+func SignSuccessor(signer *trust.Signer, authorizationID string, after jcs.Value) (jcs.Value, error) {
+	e, err := readEnvelope(after)
+	switch {
+	case err != nil:
+		return jcs.Value{}, err
+	case authorizationID == "":
+		return jcs.Value{}, invalid(SuccessorMalformed, "successor.authorization_id must be a non-empty string")
+	case e.observer != signer.Identity():
+		return jcs.Value{}, invalid(SuccessorObserverMismatch, "key %q belongs to %q, but the envelope names %.80q", signer.ID(), signer.Identity(), e.observer)
+	}
+	body := jcs.Object(
+		jcs.M("profile", jcs.String(successorProfile)),
+		jcs.M("authorization_id", jcs.String(authorizationID)),
+		jcs.M("observer", jcs.String(e.observer)),
+		jcs.M("observer_key_id", jcs.String(signer.ID())),
+		jcs.M("observed_at", jcs.Int(e.observedAt)),
+		jcs.M("successor_observation_digest", jcs.String(after.Digest().String())),
+	)
+	if err := canonical("successor", body); err != nil {
+		return jcs.Value{}, err
+	}
+	return sign(signer, body)
+}
+
+// VerifySuccessor checks that a trusted observer signed the envelope after for this authorization.
+func (a *Authorization) VerifySuccessor(store *trust.Store, artifact, after jcs.Value) (*Successor, error) {
+	claim, err := readSuccessor(artifact)
+	if err != nil {
+		return nil, err
+	}
+	if claim.authorizationID != a.terms.ID {
+		return nil, mismatch(SuccessorAuthorizationMismatch, "the successor is for authorization %.80q, not for this call", claim.authorizationID)
+	}
+	key, err := trustedKey(store, claim.keyID, trust.Observer, ObserverKeyMismatch)
+	if err != nil {
+		return nil, err
+	}
+	if claim.observer != key.Identity() {
+		return nil, invalid(SuccessorObserverMismatch, "key %q belongs to %q, but the successor names %.80q", key.ID(), key.Identity(), claim.observer)
+	}
+	if !signed(key, artifact, claim.signature) {
+		return nil, invalid(SuccessorSignatureInvalid, "the successor's signature does not verify under key %q", key.ID())
+	}
+	if err := key.InService(claim.observedAt); err != nil {
+		return nil, invalid(KeyRetired, "%v", err)
+	}
+
+	e, err := readEnvelope(after)
+	switch {
+	case err != nil:
+		return nil, err
+	case after.Digest() != claim.digest:
+		return nil, mismatch(SuccessorDigestMismatch, "the observation is not the one that the observer signed")
+	case e.observer != claim.observer || e.observedAt != claim.observedAt:
+		return nil, mismatch(EnvelopeMismatch, "the envelope and the successor disagree on observer or observed_at")
+	}
+	return &Successor{envelope: e, key: key, authorizedAt: a.terms.AuthorizedAt}, nil
+}
+
+// A successorClaim is well formed, but not yet verified.
+type successorClaim struct {
+	authorizationID, observer, keyID string
+	observedAt                       int64
+	digest                           jcs.Digest
+	signature                        []byte
+}
+
+var successorMembers = []string{"authorization_id", "observed_at", "observer", "observer_key_id", "profile", "signature", "successor_observation_digest"}
+
+func readSuccessor(artifact jcs.Value) (c successorClaim, err error) {
+	if err := canonical("successor", artifact); err != nil {
+		return c, err
+	}
+	var id, at, observer, keyID, profile, signature, digest jcs.Value
+	if err := closed(SuccessorMalformed, "successor", artifact, successorMembers, &id, &at, &observer, &keyID, &profile, &signature, &digest); err != nil {
+		return c, err
+	}
+	if c.signature, err = checkHeader("successor", successorProfile, profile, signature); err != nil {
+		return c, err
+	}
+	if c.authorizationID, c.observer, c.keyID = text(id), text(observer), text(keyID); c.authorizationID == "" || c.observer == "" || c.keyID == "" {
+		return c, invalid(SuccessorMalformed, "the successor's authorization_id, observer and observer_key_id must be non-empty strings")
+	}
+	var ok bool
+	if c.observedAt, ok = unixTime(at); !ok {
+		return c, invalid(SuccessorMalformed, "successor.observed_at must be non-negative whole Unix seconds")
+	}
+	if c.digest, ok = jcs.ParseDigest(text(digest)); !ok {
+		return c, invalid(SuccessorMalformed, "successor.successor_observation_digest must be a sha256 digest")
+	}
+	return c, nil
+}
+
+type envelope struct {
+	observation jcs.Value
+	observer    string
+	observedAt  int64
+}
+
+func readEnvelope(after jcs.Value) (e envelope, err error) {
+	if err := canonical("after", after); err != nil {
+		return e, err
+	}
+	var observer, at jcs.Value
+	if err := closed(EnvelopeMalformed, "after", after, []string{"observation", "observer", "observed_at"}, &e.observation, &observer, &at); err != nil {
+		if after.Kind() == jcs.KindObject && (e.observation.IsZero() || observer.IsZero() || at.IsZero()) {
+			err.Reason = EnvelopeMissingFields
+		}
+		err.Class = ErrMismatch
+		return e, err
+	}
+	if e.observation.Kind() != jcs.KindObject {
+		return e, mismatch(EnvelopeMalformed, "after.observation must be an object")
+	}
+	var ok bool
+	e.observer = text(observer)
+	if e.observedAt, ok = unixTime(at); !ok || e.observer == "" {
+		return e, invalid(EnvelopeMalformed, "after.observer must be a non-empty string, and after.observed_at non-negative whole Unix seconds")
+	}
+	return e, nil
+}
