@@ -1,0 +1,90 @@
+package evidence
+
+import (
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"golang.org/x/mod/sumdb/note"
+	"golang.org/x/mod/sumdb/tlog"
+
+	"github.com/tallystick-project/tallystick/trust"
+)
+
+// A Checkpoint is the head of a log, in the layout of c2sp.org/tlog-checkpoint.
+type Checkpoint struct {
+	Origin string // names the log, and serves as the name of whichever key signs it
+	Size   int64
+	Root   tlog.Hash
+}
+
+func (c Checkpoint) text() string { return fmt.Sprintf("%s\n%d\n%s\n", c.Origin, c.Size, c.Root) }
+
+// Sign returns the checkpoint as a signed note.
+func (c Checkpoint) Sign(executor *trust.Signer) (string, error) {
+	verifier, err := noteVerifier(c.Origin, executor.PublicKey())
+	if err != nil {
+		return "", err
+	}
+	signed, err := note.Sign(&note.Note{Text: c.text()}, noteSigner{verifier, executor})
+	return string(signed), err
+}
+
+// OpenCheckpoint returns what a signed note says, and the trusted executor key that signed it.
+// Whether that key was still in service depends on the times of the entries it covers.
+func OpenCheckpoint(signed string, store *trust.Store) (Checkpoint, *trust.Key, error) {
+	var c Checkpoint
+	lines := strings.SplitN(signed, "\n", 4)
+	if len(lines) == 4 {
+		c.Origin = lines[0]
+		// Comparing the text below catches whatever these cannot read.
+		c.Size, _ = strconv.ParseInt(lines[1], 10, 64)
+		c.Root, _ = tlog.ParseHash(lines[2])
+	}
+	if c.Size < 0 || !strings.HasPrefix(signed, c.text()+"\n") {
+		return Checkpoint{}, nil, errors.New("the checkpoint is malformed: it must be an origin, a size and a root hash, then an empty line and signatures")
+	}
+
+	keys := map[uint32]*trust.Key{}
+	var verifiers []note.Verifier
+	for _, key := range store.Keys(trust.Executor) {
+		verifier, err := noteVerifier(c.Origin, key.PublicKey())
+		if err != nil {
+			return Checkpoint{}, nil, err
+		}
+		if keys[verifier.KeyHash()] == nil { // one public key may be trusted under several ids
+			keys[verifier.KeyHash()], verifiers = key, append(verifiers, verifier)
+		}
+	}
+	opened, err := note.Open([]byte(signed), note.VerifierList(verifiers...))
+	if _, unknown := errors.AsType[*note.UnverifiedNoteError](err); unknown {
+		return Checkpoint{}, nil, errors.New("the checkpoint is not signed by a trusted, unrevoked executor key")
+	}
+	if err == nil && opened.Text != c.text() {
+		err = errors.New("it has further lines")
+	}
+	if err != nil {
+		return Checkpoint{}, nil, fmt.Errorf("the checkpoint does not verify: %w", err)
+	}
+	return c, keys[opened.Sigs[0].Hash], nil
+}
+
+func noteVerifier(origin string, public ed25519.PublicKey) (note.Verifier, error) {
+	encoded, err := note.NewEd25519VerifierKey(origin, public)
+	if err != nil {
+		return nil, err
+	}
+	verifier, err := note.NewVerifier(encoded)
+	if err != nil {
+		return nil, fmt.Errorf("%.80q cannot be a checkpoint's origin: %w", origin, err)
+	}
+	return verifier, nil
+}
+
+// noteSigner takes its name and key hash from the matching verifier.
+type noteSigner struct {
+	note.Verifier
+	*trust.Signer
+}

@@ -1,0 +1,209 @@
+// Package evidence reads, writes and verifies Tallystick's one evidence format: a
+// sequence of JSON objects that hold calls, observations, TRACE records and
+// checkpoints. docs/evidence.md specifies it, and docs/ledger.md its log.
+//
+// The command, the gate, the API and the auditor all verify through [Verifier].
+package evidence
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tallystick-project/tallystick/bridge"
+	"github.com/tallystick-project/tallystick/jcs"
+)
+
+// An Object is one element of evidence. Holding one proves nothing.
+type Object struct {
+	// The call group.
+	Bridge, Declaration, ToolCall, IntentDigest, ArgsDigest, Transcript jcs.Value
+	// The observation group.
+	Successor, After jcs.Value
+	// The record group.
+	Trace, ToolTranscript jcs.Value
+
+	Log        *Log   // set on a ledger's entry
+	Checkpoint string // a signed note; it stands in an object of its own
+}
+
+// memberNames and Object.members run in step, in canonical order.
+var memberNames = [...]string{
+	"after", "bridge", "declaration", "pic_args_digest", "pic_intent_digest", "successor", "tool_call", "tool_transcript", "trace", "transcript",
+}
+
+func (o *Object) members() [len(memberNames)]*jcs.Value {
+	return [...]*jcs.Value{
+		&o.After, &o.Bridge, &o.Declaration, &o.ArgsDigest, &o.IntentDigest, &o.Successor, &o.ToolCall, &o.ToolTranscript, &o.Trace, &o.Transcript,
+	}
+}
+
+// ParseObject reads one object. A member with no canonical form is no error here:
+// it fails the check that needs it. Otherwise the error is a [*jcs.Error] for
+// what is not a JSON object, or a [*bridge.Error] that comes with what could be read.
+func ParseObject(data []byte) (Object, error) {
+	members, err := jcs.Split(data)
+	if err != nil {
+		return Object{}, err
+	}
+	var o Object
+	fields := o.members()
+	for _, m := range members {
+		var fault error
+		switch i := slices.Index(memberNames[:], m.Name); {
+		case i >= 0:
+			*fields[i] = m.Value
+		case m.Name == "log":
+			o.Log, fault = parseLog(m.Value)
+		case m.Name == "checkpoint":
+			if o.Checkpoint = text(m.Value); o.Checkpoint == "" || len(members) > 1 {
+				fault = invalid(ObjectMalformed, "checkpoint must be a string, in an object of its own")
+			}
+		default:
+			fault = errUnknownMember(m, members)
+		}
+		err = cmp.Or(err, fault)
+	}
+	if err == nil && o.Checkpoint == "" {
+		err = o.checkGroups()
+	}
+	return o, err
+}
+
+func (o *Object) checkGroups() error {
+	if !o.IsCall() && !o.IsObservation() && !o.IsRecord() {
+		return invalid(ObjectMalformed, "the object holds no call, observation, record or checkpoint")
+	}
+	for i, member := range o.members() {
+		if o.withholds(memberNames[i]) && !member.IsZero() {
+			return invalid(ObjectMalformed, "%s is both present and withheld", memberNames[i])
+		}
+	}
+	return nil
+}
+
+func errUnknownMember(unknown jcs.Member, all []jcs.Member) error {
+	err := invalid(UnknownMember, "unknown member %.80q", unknown.Name)
+	for _, m := range all {
+		switch {
+		case m.Name == "eat_profile":
+			err.Hint = `this looks like a bare TRACE record; use "tallystick trace verify", or put it under "trace"`
+		case m.Name == "profile":
+			err.Hint = `this looks like a bare artifact; put it under "bridge" or "successor", beside what it signs (see docs/evidence.md)`
+		case isKey(m.Value) && m.Name != "trace":
+			err.Hint = keyHint
+			return err
+		}
+	}
+	return err
+}
+
+const keyHint = "a key inside the evidence proves nothing; put it in a trust store and pass --trust"
+
+// isKey reports whether v is a JWK, or holds one.
+func isKey(v jcs.Value) bool { return strings.Contains(v.String(), `"kty":`) }
+
+// AppendJSON appends the object as one line of JSON, without the newline.
+func (o Object) AppendJSON(dst []byte) []byte {
+	dst = append(dst, '{')
+	start := len(dst)
+	add := func(name string, v jcs.Value) {
+		if v.IsZero() {
+			return
+		}
+		if len(dst) > start {
+			dst = append(dst, ',')
+		}
+		dst = append(append(append(dst, '"'), name...), `":`...)
+		dst = v.AppendTo(dst)
+	}
+	for i, member := range o.members() {
+		add(memberNames[i], *member)
+	}
+	if o.Log != nil {
+		add("log", o.Log.value())
+	}
+	if o.Checkpoint != "" {
+		add("checkpoint", jcs.String(o.Checkpoint))
+	}
+	return append(dst, '}')
+}
+
+// Check returns an error if a member has no canonical form, and so cannot be written.
+func (o Object) Check() error {
+	for i, member := range o.members() {
+		if err := member.Check(); err != nil {
+			return fmt.Errorf("%s: %w", memberNames[i], err)
+		}
+	}
+	return nil
+}
+
+// MarshalJSON is [Object.AppendJSON], after [Object.Check].
+func (o Object) MarshalJSON() ([]byte, error) {
+	if err := o.Check(); err != nil {
+		return nil, err
+	}
+	return o.AppendJSON(nil), nil
+}
+
+// UnmarshalJSON is [ParseObject].
+func (o *Object) UnmarshalJSON(data []byte) (err error) {
+	*o, err = ParseObject(data)
+	return err
+}
+
+// IsCall reports whether the object has any of the call group.
+func (o Object) IsCall() bool {
+	return given(o.Bridge) || given(o.Declaration) || given(o.ToolCall) || given(o.IntentDigest) || given(o.ArgsDigest) || given(o.Transcript)
+}
+
+// IsObservation reports whether the object has any of the observation group.
+func (o Object) IsObservation() bool { return given(o.Successor) || given(o.After) }
+
+// IsRecord reports whether the object has any of the record group.
+func (o Object) IsRecord() bool { return given(o.Trace) || given(o.ToolTranscript) }
+
+// given treats null as absent, which is how Python's None arrives.
+func given(v jcs.Value) bool { return !v.IsZero() && v.Kind() != jcs.KindNull }
+
+// AuthorizationID returns the id that the call claims or, without a call, the observation.
+func (o Object) AuthorizationID() string {
+	if o.IsCall() {
+		return o.claim("authorization_id")
+	}
+	return text(o.Successor.Get("authorization_id"))
+}
+
+// Decision returns the decision that the call claims.
+func (o Object) Decision() bridge.Decision { return bridge.Decision(o.claim("decision")) }
+
+// Authorizer returns the authorizer that the call claims.
+func (o Object) Authorizer() string { return o.claim("authorizer") }
+
+// Tool returns the name of the call's tool.
+func (o Object) Tool() string { return text(o.ToolCall.Get("name")) }
+
+// Server returns the server that a gate bound the call to. It stands in the
+// declaration or, when that is a PIC proposal and so has no room, in the tool call.
+func (o Object) Server() string {
+	if server := text(o.Declaration.Get("server")); server != "" {
+		return server
+	}
+	return text(o.ToolCall.Get("server"))
+}
+
+func (o *Object) claim(name string) string { return text(o.Bridge.Get("authorization").Get(name)) }
+
+func (o *Object) call() bridge.Call {
+	return bridge.Call{
+		Declaration: o.Declaration, ToolCall: o.ToolCall, Transcript: o.Transcript,
+		IntentDigest: text(o.IntentDigest), ArgsDigest: text(o.ArgsDigest),
+	}
+}
+
+func text(v jcs.Value) string {
+	s, _ := v.Text()
+	return s
+}

@@ -1,0 +1,41 @@
+package evidence
+
+import (
+	"fmt"
+
+	"github.com/tallystick-project/tallystick/bridge"
+)
+
+// Reasons beyond those of packages bridge and trace. docs/evidence.md explains each.
+const (
+	SyntaxError     bridge.Reason = "syntax-error"
+	UnknownMember   bridge.Reason = "unknown-member"
+	ObjectMalformed bridge.Reason = "object-malformed"
+	NoCalls         bridge.Reason = "no-calls"
+
+	ProposalMalformed      bridge.Reason = "proposal-malformed"
+	ProposalDigestMismatch bridge.Reason = "proposal-digest-mismatch"
+	ProposalActionMismatch bridge.Reason = "proposal-action-mismatch"
+	AuthorizationReplayed  bridge.Reason = "authorization-replayed"
+	ExecutedCallMismatch   bridge.Reason = "executed-call-mismatch"
+	ObservationWithoutCall bridge.Reason = "observation-without-call"
+	RecordCitationMismatch bridge.Reason = "record-citation-mismatch"
+	ContentWithheld        bridge.Reason = "content-withheld"
+
+	CheckpointMissing bridge.Reason = "checkpoint-missing"
+	CheckpointInvalid bridge.Reason = "checkpoint-invalid"
+	LogOutOfSequence  bridge.Reason = "log-out-of-sequence"
+	LogSizeMismatch   bridge.Reason = "log-size-mismatch"
+	LogRootMismatch   bridge.Reason = "log-root-mismatch"
+	LogProofInvalid   bridge.Reason = "log-proof-invalid"
+	LogEntryUnlogged  bridge.Reason = "log-entry-unlogged"
+	LogNotExtended    bridge.Reason = "log-not-extended"
+)
+
+func invalid(reason bridge.Reason, format string, args ...any) *bridge.Error {
+	return &bridge.Error{Class: bridge.ErrInvalid, Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+func mismatch(reason bridge.Reason, format string, args ...any) *bridge.Error {
+	return &bridge.Error{Class: bridge.ErrMismatch, Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
