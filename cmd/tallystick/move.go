@@ -1,0 +1,38 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tallystick-project/tallystick/ledger"
+	"github.com/tallystick-project/tallystick/trust"
+)
+
+func (a *app) moveCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "move URL",
+		Short: "Move the ledger and the approval queue to PostgreSQL",
+		Long: `Check the ledger against its checkpoint, and copy it whole to a database that holds none.
+Spent authorizations stay spent. The old ledger stays readable but takes no more entries, so
+gateways refuse calls until they are started with the new one. If the move is interrupted,
+run the same command again.`,
+		Example: `  PGPASSWORD=… tallystick ledger move postgres://tallystick@db.example.com/audit`,
+		Args:    cobra.ExactArgs(1),
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if !ledger.IsPostgres(args[0]) {
+			return errors.New("the destination must be a URL that starts with postgres://")
+		}
+		return a.withTrustedLedger(cmd.Context(), func(l *ledger.Ledger, store *trust.Store) error {
+			head, err := l.Move(cmd.Context(), args[0], store)
+			if err != nil {
+				return err
+			}
+			_, err = fmt.Fprintf(a.stdout, "Moved %d entries. From now on, give that URL as --ledger or TALLYSTICK_LEDGER.\n", head.Size)
+			return err
+		})
+	}
+	return cmd
+}

@@ -1,0 +1,165 @@
+package ledger
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+)
+
+type sqliteStore struct {
+	driver.Connector
+	path string
+}
+
+func newSQLite(path string) (store, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	uri := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: url.Values{
+		"mode": {"rw"}, // never create: SQLite would make the file readable by all
+		"_pragma": {
+			fmt.Sprintf("busy_timeout(%d)", lockTimeout.Milliseconds()),
+			"synchronous(FULL)",
+			"fullfsync(ON)", // on macOS, fsync leaves data in the drive's cache
+			"journal_size_limit(67108864)",
+		},
+	}.Encode()}
+	connector, err := sqlite.NewConnector(uri.String())
+	return sqliteStore{connector, path}, err
+}
+
+func (s sqliteStore) String() string { return s.path }
+
+func (sqliteStore) dialect() dialect {
+	return dialect{
+		types: []string{"BIGINT", "INTEGER"}, // only INTEGER makes a key the row id
+		setup: "PRAGMA busy_timeout = 0",     // see whileBusy
+		like:  "LIKE",
+		poll:  20 * time.Millisecond,
+	}
+}
+
+func (s sqliteStore) find(ctx context.Context, q querier) error {
+	if _, err := os.Stat(s.path); errors.Is(err, fs.ErrNotExist) {
+		return ErrNoLedger
+	}
+	var all, ours int
+	err := q.QueryRowContext(ctx, `SELECT count(*), count(*) FILTER (WHERE name = 'tallystick_head') FROM sqlite_schema`).Scan(&all, &ours)
+	switch {
+	case err != nil:
+		return err
+	case all == 0:
+		return ErrNoLedger
+	case ours == 0:
+		return errors.New("this SQLite database is not a ledger")
+	}
+	return nil
+}
+
+// creating orders the creation of files before their use in this process:
+// closing any descriptor of a file drops the POSIX locks that SQLite holds on it.
+var creating sync.RWMutex
+
+func (s sqliteStore) Connect(ctx context.Context) (driver.Conn, error) {
+	creating.RLock()
+	defer creating.RUnlock()
+	return s.Connector.Connect(ctx)
+}
+
+// createFile makes an empty private file. SQLite gives its -wal and -shm files
+// the same permissions.
+func (s sqliteStore) createFile() error {
+	if _, err := os.Stat(s.path); err == nil {
+		return nil
+	}
+	creating.Lock()
+	defer creating.Unlock()
+	f, err := os.OpenFile(s.path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return f.Close()
+}
+
+func (s sqliteStore) prepare(ctx context.Context, db *sql.DB) error {
+	if err := s.createFile(); err != nil {
+		return err
+	}
+	// The mode is kept in the file, but a restored backup lacks it.
+	return whileBusy(ctx, func() error {
+		_, err := db.ExecContext(ctx, "PRAGMA journal_mode = WAL")
+		return err
+	})
+}
+
+func (sqliteStore) begin(ctx context.Context, s *session) error {
+	return whileBusy(ctx, func() error {
+		_, err := s.exec(ctx, "BEGIN IMMEDIATE")
+		return err
+	})
+}
+
+// whileBusy retries try until another process lets go. SQLite's own wait backs
+// off to 100 ms, which lets one busy process starve the others.
+func whileBusy(ctx context.Context, try func() error) error {
+	for start := time.Now(); ; {
+		err := try()
+		waited := time.Since(start)
+		switch {
+		case sqliteCode(err)&0xff != sqlite3.SQLITE_BUSY:
+			return err
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case waited > lockTimeout:
+			return fmt.Errorf("%w: another process has kept it locked for %v", ErrBusy, lockTimeout)
+		}
+		time.Sleep(min(100*time.Microsecond+waited/16, 2*time.Millisecond))
+	}
+}
+
+// bound drops cancellation, for which the driver would start a goroutine with
+// every statement. No statement waits once the transaction has begun.
+func (sqliteStore) bound(context.Context) (context.Context, context.CancelFunc) {
+	return context.Background(), func() {}
+}
+
+func (sqliteStore) insert(ctx context.Context, s *session, rows []row) error {
+	for _, r := range rows {
+		_, err := s.exec(ctx, `INSERT INTO tallystick_entries VALUES (?, nullif(?, ''), nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?)`,
+			r.index, r.id, r.spends, r.time, r.dispatched, r.decision, r.tool, r.server, r.policy, r.hashes, r.object)
+		switch code := sqliteCode(err); {
+		case code == sqlite3.SQLITE_CONSTRAINT_UNIQUE:
+			return ErrSpent
+		case code == sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY:
+			return errPastCheckpoint
+		case err != nil:
+			return err
+		}
+	}
+	return nil
+}
+
+// listen has nothing to listen to: waiters on SQLite poll.
+func (sqliteStore) listen(context.Context, func()) {}
+
+func sqliteCode(err error) int {
+	if e, ok := errors.AsType[*sqlite.Error](err); ok {
+		return e.Code()
+	}
+	return sqlite3.SQLITE_OK
+}
