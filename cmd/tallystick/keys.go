@@ -1,5 +1,135 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
 
-func (a *app) keyCommands() []*cobra.Command { return nil }
+	"github.com/spf13/cobra"
+
+	"github.com/tallystick-project/tallystick/internal/display"
+	"github.com/tallystick-project/tallystick/internal/statedir"
+	"github.com/tallystick-project/tallystick/trust"
+)
+
+func (a *app) keyCommands() []*cobra.Command {
+	key := parentCommand("key", "Make, list, trust, rotate, retire and revoke keys",
+		a.keyListCommand(), a.keyNewCommand(), a.keyExportCommand(), a.keyTrustCommand(),
+		a.keyRotateCommand(), a.keyRetireCommand(), a.keyRevokeCommand())
+	key.Example = `  tallystick key list
+  tallystick key new deputy --role authorizer       a second approver
+  tallystick key trust probe.key.pub.jwk --role observer
+  tallystick key rotate gate`
+	return []*cobra.Command{a.initCommand(), key}
+}
+
+func (a *app) keyListCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List the keys in the trust store",
+		Long: `List the keys in the trust store. NAME is what --key takes, for the keys whose
+private half is in the state directory.`,
+		Example: `  tallystick key list
+  tallystick key list --format json`,
+		Args: cobra.NoArgs,
+	}
+	format := formatFlag(cmd)
+	cmd.RunE = func(*cobra.Command, []string) error {
+		dir, err := a.stateDir()
+		if err != nil {
+			return err
+		}
+		store, err := dir.Store()
+		if err != nil {
+			return err
+		}
+		return a.printKeys(*format, dir, store.Entries()...)
+	}
+	return cmd
+}
+
+// A keyRow is one key as the key commands print it.
+type keyRow struct {
+	ID         string       `json:"kid"`
+	Name       string       `json:"name,omitzero"`
+	Identity   string       `json:"identity,omitzero"`
+	Roles      []trust.Role `json:"roles"`
+	Status     string       `json:"status"`
+	Tools      []string     `json:"tools,omitzero"`
+	Impacts    []string     `json:"impacts,omitzero"`
+	NotAfter   int64        `json:"not_after,omitzero"`
+	Thumbprint string       `json:"thumbprint"`
+}
+
+func (a *app) printKeys(format string, dir statedir.Dir, entries ...trust.Entry) error {
+	names := dir.KeyNames()
+	table := display.NewTable("KID", "NAME", "IDENTITY", "ROLES", "STATUS", "BOUNDS")
+	for _, e := range entries {
+		status := keyStatus(e)
+		if format == formatJSON {
+			row := keyRow{e.ID, names[string(e.PublicKey)], e.Identity, e.Roles, status.Text, e.Tools, e.Impacts, e.NotAfter, trust.Thumbprint(e.PublicKey)}
+			if err := printJSON(a.stdout, row); err != nil {
+				return err
+			}
+			continue
+		}
+		table.Add(textCell(e.ID), textCell(names[string(e.PublicKey)]), textCell(e.Identity), textCell(commaList(e.Roles)), status, textCell(keyBounds(e)))
+	}
+	if format == formatJSON {
+		return nil
+	}
+	return table.Flush(a.stdout)
+}
+
+func keyStatus(e trust.Entry) display.Cell {
+	switch {
+	case e.Revoked:
+		return display.Cell{Text: "revoked", Tone: display.Bad}
+	case e.NotAfter != 0 && e.NotAfter <= time.Now().Unix():
+		return display.Cell{Text: "retired", Tone: display.Caution}
+	}
+	return display.Cell{Text: "active", Tone: display.Good}
+}
+
+func keyBounds(e trust.Entry) string {
+	var bounds []string
+	if e.Tools != nil {
+		bounds = append(bounds, "tools "+commaList(e.Tools))
+	}
+	if e.Impacts != nil {
+		bounds = append(bounds, "impacts "+commaList(e.Impacts))
+	}
+	if e.NotAfter != 0 {
+		bounds = append(bounds, "until "+time.Unix(e.NotAfter, 0).UTC().Format(time.RFC3339))
+	}
+	return strings.Join(bounds, "; ")
+}
+
+func textCell(text string) display.Cell {
+	if text == "" {
+		return display.Cell{Text: "-", Tone: display.Faint}
+	}
+	return display.Cell{Text: text}
+}
+
+func commaList[T ~string](list []T) string {
+	texts := make([]string, len(list))
+	for i, item := range list {
+		texts[i] = string(item)
+	}
+	return strings.Join(texts, ",")
+}
+
+// findKey returns the index of the entry with this kid or, failing that, this name in the state directory.
+func findKey(dir statedir.Dir, entries []trust.Entry, idOrName string) (int, error) {
+	i := slices.IndexFunc(entries, func(e trust.Entry) bool { return e.ID == idOrName })
+	if i < 0 && idOrName != "" {
+		names := dir.KeyNames()
+		i = slices.IndexFunc(entries, func(e trust.Entry) bool { return names[string(e.PublicKey)] == idOrName })
+	}
+	if i < 0 {
+		return 0, withHint(fmt.Errorf("key %q is %w", idOrName, trust.ErrUnknownKey), "give a KID or NAME from tallystick key list")
+	}
+	return i, nil
+}

@@ -76,13 +76,46 @@ func generate(name string, entry trust.Entry, passphrase []byte) (trust.Entry, [
 	return entry, pem.EncodeToMemory(block), nil
 }
 
-// WriteKey makes a key for entry in a new file at path, and returns the entry with its public key.
-func WriteKey(path string, entry trust.Entry, passphrase []byte) (trust.Entry, error) {
-	entry, data, err := generate("key", entry, passphrase)
+// WriteKeyPair makes a key for entry in two new files, outside any state
+// directory, and returns the completed entry. The public file is a JWK.
+func WriteKeyPair(name, privatePath, publicPath string, entry trust.Entry, passphrase []byte) (trust.Entry, error) {
+	entry, private, err := generate(name, entry, passphrase)
 	if err != nil {
 		return entry, err
 	}
-	return entry, writeNew(path, data)
+	return entry, writeNewThen(privatePath, private, func() error {
+		return writeNew(publicPath, append(entry.JWK().AppendTo(nil), '\n'))
+	})
+}
+
+// AddKey makes a key for entry in keys/, trusts it, and returns the completed entry.
+func (d Dir) AddKey(name string, entry trust.Entry, passphrase []byte) (trust.Entry, error) {
+	if err := CheckKeyName(name); err != nil {
+		return entry, err
+	}
+	entry, private, err := generate(name, entry, passphrase)
+	if err != nil {
+		return entry, err
+	}
+	if _, err := os.Lstat(d.KeyPath(name)); err == nil {
+		return entry, fmt.Errorf("there is already a key named %q: choose another name, or rotate it", name)
+	}
+	if err := os.MkdirAll(d.keysPath(), 0o700); err != nil {
+		return entry, err
+	}
+	return entry, writeNewThen(d.KeyPath(name), private, func() error { return d.Trust(entry) })
+}
+
+// Trust adds a public key to the trust store, unless it is there already.
+func (d Dir) Trust(entry trust.Entry) error {
+	return d.EditStore(func(entries []trust.Entry) ([]trust.Entry, error) {
+		for _, known := range entries {
+			if known.PublicKey.Equal(entry.PublicKey) {
+				return nil, fmt.Errorf("%s already holds this key, as %q: edit it there", d.TrustPath(), known.ID)
+			}
+		}
+		return append(entries, entry), nil
+	})
 }
 
 // EditStore atomically replaces the trust store's entries with what edit makes of

@@ -22,6 +22,18 @@ func writeNew(path string, data []byte) error {
 	return err
 }
 
+// writeNewThen is [writeNew], undone if the next step fails.
+func writeNewThen(path string, data []byte, next func() error) error {
+	if err := writeNew(path, data); err != nil {
+		return err
+	}
+	err := next()
+	if err != nil {
+		_ = os.Remove(path) // the first error is the one to report
+	}
+	return err
+}
+
 // replace swaps a file's content, so that a reader or a crash finds all of the old or all of the new.
 func replace(path string, data []byte, mode fs.FileMode) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil {

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tallystick-project/tallystick/internal/display"
+	"github.com/tallystick-project/tallystick/internal/statedir"
+	"github.com/tallystick-project/tallystick/policy"
+)
+
+func (a *app) initCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "init",
+		Short: "Create the state directory: keys, a trust store and a policy",
+		Long: `Create the state directory with a starter policy, a trust store and three keys:
+
+  gate     runs calls, signs the log, and reports what it saw
+  policy   signs the decisions of allow and deny rules
+  person   signs your answers to ask rules
+
+Your key is encrypted with a passphrase, so that an agent with a shell cannot
+approve its own calls. Nothing is ever overwritten.`,
+		Example: `  tallystick init
+  tallystick init --identity ops@example.com
+  tallystick init --dir /srv/tallystick --no-passphrase`,
+		Args: cobra.NoArgs,
+	}
+	format := formatFlag(cmd)
+	identity := cmd.Flags().String("identity", "", "your `name` on the approvals that you sign (default your login name)")
+	newPassphrase := a.newPassphraseFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		dir, err := statedir.Resolve(a.dirFlag)
+		if err == nil {
+			err = dir.CheckVacant() // before asking for a passphrase
+		}
+		if errors.Is(err, statedir.ErrExists) {
+			return withHint(err, "init never overwrites: see tallystick key --help to change keys, or give another --dir")
+		}
+		if err != nil {
+			return err
+		}
+		passphrase, err := newPassphrase(true)
+		if err != nil {
+			return err
+		}
+		_, stop := untilInterrupted(cmd) // finish, so as not to leave half a directory
+		defer stop()
+		person := cmp.Or(*identity, os.Getenv("USER"), os.Getenv("USERNAME"))
+		if err := dir.Create(statedir.Setup{Policy: []byte(policy.Starter), Person: person, Passphrase: passphrase}); err != nil {
+			return err
+		}
+		if *format == formatJSON {
+			return printJSON(a.stdout, map[string]string{"dir": string(dir), "policy": dir.PolicyPath(), "trust": dir.TrustPath()})
+		}
+		protection := "encrypted with your passphrase"
+		if passphrase == nil {
+			protection = "NOT encrypted: an agent with a shell could use it"
+		}
+		_, err = fmt.Fprintf(a.stdout, initReport, display.Line(string(dir)), protection)
+		return err
+	}
+	return cmd
+}
+
+const initReport = `Created %s
+
+  policy.yaml      which calls run, and which wait for you
+  trust.json       the public keys that verifiers accept
+  keys/gate.key    signs the log and the gate's observations
+  keys/policy.key  signs the policy's decisions
+  keys/person.key  signs your approvals (%s)
+
+Next, put the gate in front of an MCP server:
+
+  tallystick mcp -- COMMAND...
+`

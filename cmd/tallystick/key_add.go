@@ -1,0 +1,157 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tallystick-project/tallystick/internal/statedir"
+	"github.com/tallystick-project/tallystick/trust"
+)
+
+func (a *app) keyNewCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "new NAME --role ROLE",
+		Short: "Make a key and trust it",
+		Long: `Make a key in the state directory and add it to the trust store. Its kid is NAME with
+a random suffix, unless you give --key-id. An authorizer's key has a passphrase.
+
+With --out, leave the state directory alone: write the private key to FILE, and its
+public half to FILE.pub.jwk for "key trust". Do that on the machine that will sign,
+so that the private key never travels.`,
+		Example: `  tallystick key new deputy --role authorizer --identity deputy@example.com --tools 'deploy_*'
+  tallystick key new probe --role observer --out probe.key`,
+		Args: cobra.ExactArgs(1),
+	}
+	format := formatFlag(cmd)
+	describe := entryFlags(cmd, "NAME")
+	out := cmd.Flags().String("out", "", "write the key to this `file`, and trust it nowhere yet")
+	newPassphrase := a.newPassphraseFlags(cmd)
+	for _, bound := range []string{"tools", "impacts", "not-after"} {
+		cmd.MarkFlagsMutuallyExclusive("out", bound) // bounds are for the verifier to set
+	}
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		name := args[0]
+		entry, err := describe(trust.Entry{Identity: name})
+		if err != nil {
+			return err
+		}
+		var dir statedir.Dir
+		if *out == "" {
+			if dir, err = a.stateDir(); err != nil {
+				return withHint(err, "to make a key for use elsewhere, give --out FILE")
+			}
+		}
+		passphrase, err := newPassphrase(slices.Contains(entry.Roles, trust.Authorizer))
+		if err != nil {
+			return err
+		}
+		if *out != "" {
+			return a.newLooseKey(*format, name, *out, entry, passphrase)
+		}
+		if entry, err = dir.AddKey(name, entry, passphrase); err != nil {
+			return err
+		}
+		return a.printKeys(*format, dir, entry)
+	}
+	return cmd
+}
+
+func (a *app) newLooseKey(format, name, path string, entry trust.Entry, passphrase []byte) error {
+	publicPath := path + ".pub.jwk"
+	entry, err := statedir.WriteKeyPair(name, path, publicPath, entry, passphrase)
+	if errors.Is(err, os.ErrExist) {
+		return withHint(err, "a key is never overwritten: give another --out")
+	}
+	if err != nil {
+		return err
+	}
+	thumbprint := trust.Thumbprint(entry.PublicKey)
+	if format == formatJSON {
+		return printJSON(a.stdout, map[string]string{"kid": entry.ID, "private": path, "public": publicPath, "thumbprint": thumbprint})
+	}
+	_, err = fmt.Fprintf(a.stdout, "Wrote the private key to %q, and its public half to %q.\nWhere the trust store is, run:\n\n  tallystick key trust %[2]q --role %s\n",
+		path, publicPath, commaList(entry.Roles))
+	return err
+}
+
+func (a *app) keyTrustCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "trust FILE --role ROLE",
+		Short: "Add someone's public key to the trust store",
+		Long: `Add a public key (a JWK, PEM or an OpenSSH line; - is standard input) to the trust
+store. Its roles and bounds come from the flags alone, never from the file. Its kid
+is --key-id, else the JWK's own, else its thumbprint.`,
+		Example: `  tallystick key trust probe.key.pub.jwk --role observer
+  tallystick key trust ~/.ssh/id_ed25519.pub --role authorizer --key-id laptop --identity ops@example.com
+  tallystick key trust ci.pem --role authorizer --key-id ci --tools 'deploy_*' --impacts write`,
+		Args: cobra.ExactArgs(1),
+	}
+	format := formatFlag(cmd)
+	describe := entryFlags(cmd, "the JWK's own")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		dir, err := a.stateDir()
+		if err != nil {
+			return err
+		}
+		entry, err := a.readPublicKey(args[0])
+		if err != nil {
+			return err
+		}
+		entry.ID = cmp.Or(entry.ID, trust.Thumbprint(entry.PublicKey))
+		if entry, err = describe(entry); err != nil {
+			return err
+		}
+		if err := dir.Trust(entry); err != nil {
+			return err
+		}
+		return a.printKeys(*format, dir, entry)
+	}
+	return cmd
+}
+
+// readPublicKey returns the public half of a key file, with any names that the file gives it.
+func (a *app) readPublicKey(path string) (trust.Entry, error) {
+	data, err := a.readInput(path)
+	if err != nil {
+		return trust.Entry{}, err
+	}
+	file, err := trust.ParseKeyFile(data)
+	if err == nil && file.PublicKey == nil {
+		err = withHint(errors.New("encrypted PKCS#8 hides its public half"), "extract it with openssl pkey -pubout -in FILE")
+	}
+	if err != nil {
+		return trust.Entry{}, fmt.Errorf("%s: %w", inputName(path), err)
+	}
+	return trust.Entry{ID: file.ID, Identity: file.Identity, PublicKey: file.PublicKey}, nil
+}
+
+// entryFlags adds the flags that describe a trusted key, and returns the function that applies them.
+func entryFlags(cmd *cobra.Command, defaultIdentity string) func(trust.Entry) (trust.Entry, error) {
+	flags := cmd.Flags()
+	roles := flags.StringSlice("role", nil, "one or more `roles`: authorizer, executor, observer")
+	id := flags.String("key-id", "", "the `kid` that its signatures name")
+	identity := flags.String("identity", "", "the `name` of who holds the key (default "+defaultIdentity+")")
+	tools := flags.StringArray("tools", nil, "let an authorizer allow only tools that match this `glob` (repeatable)")
+	impacts := flags.StringSlice("impacts", nil, "let an authorizer allow only these `impacts`")
+	var notAfter timeFlag
+	flags.Var(&notAfter, "not-after", "retire the key at this time (Unix seconds or RFC 3339)")
+	return func(entry trust.Entry) (trust.Entry, error) {
+		if len(*roles) == 0 {
+			return entry, withHint(errors.New("--role is required"), "an authorizer approves calls, an executor runs them, and an observer reports their effects")
+		}
+		for _, role := range *roles {
+			entry.Roles = append(entry.Roles, trust.Role(role))
+		}
+		entry.ID, entry.Identity = cmp.Or(*id, entry.ID), cmp.Or(*identity, entry.Identity)
+		entry.Tools, entry.Impacts = *tools, *impacts
+		if !notAfter.IsZero() {
+			statedir.Retire(&entry, notAfter.Unix())
+		}
+		return entry, nil
+	}
+}

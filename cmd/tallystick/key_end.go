@@ -1,0 +1,115 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tallystick-project/tallystick/internal/statedir"
+	"github.com/tallystick-project/tallystick/trust"
+)
+
+func (a *app) keyRotateCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "rotate NAME",
+		Short: "Replace a key of the state directory with a new one",
+		Long: `Replace a private key with a new one that has the same roles, identity and bounds.
+The old key is retired and its private half erased; what it signed stays good.
+Stop the gateways that use the key first, and give auditors the new trust.json.`,
+		Example: `  tallystick key rotate gate
+  tallystick key rotate person      also replaces a forgotten passphrase`,
+		Args: cobra.ExactArgs(1),
+	}
+	format := formatFlag(cmd)
+	newPassphrase := a.newPassphraseFlags(cmd)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		name := args[0]
+		dir, err := a.stateDir()
+		if err == nil {
+			err = statedir.CheckKeyName(name)
+		}
+		if err != nil {
+			return err
+		}
+		file, err := trust.LoadKeyFile(dir.KeyPath(name))
+		if errors.Is(err, os.ErrNotExist) {
+			return withHint(fmt.Errorf("no key named %q in %s", name, dir), "give a NAME from tallystick key list")
+		}
+		if err != nil {
+			return err
+		}
+		passphrase, err := newPassphrase(file.Encrypted)
+		if err != nil {
+			return err
+		}
+		old, fresh, err := dir.Rotate(name, passphrase, time.Now().Unix())
+		if err != nil {
+			return err
+		}
+		a.printHint("restart whatever signs with this key, and give auditors the new " + dir.TrustPath())
+		return a.printKeys(*format, dir, old, fresh)
+	}
+	return cmd
+}
+
+func (a *app) keyRetireCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "retire KEY",
+		Short: "End a key's service, and keep what it signed good",
+		Long: `Accept nothing that KEY, a kid or name from "key list", signs from now on. Earlier
+evidence stays good. A thief can backdate a signature, so revoke a stolen key instead.`,
+		Example: `  tallystick key retire deputy
+  tallystick key retire deputy --at 2028-01-01T00:00:00Z`,
+	}
+	var at timeFlag
+	cmd.Flags().Var(&at, "at", "the last time at which it may sign (default now); never later than one already set")
+	return a.keyEditCommand(cmd, func(entry *trust.Entry) { statedir.Retire(entry, at.orNow()) })
+}
+
+func (a *app) keyRevokeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "revoke KEY",
+		Short: "Void everything that a key ever signed",
+		Long: `Void everything that KEY, a kid or name from "key list", ever signed, earlier evidence
+included. This is for a stolen key; to stop using a safe one, retire or rotate it.`,
+		Example: `  tallystick key revoke deputy`,
+	}
+	return a.keyEditCommand(cmd, func(entry *trust.Entry) { entry.Revoked = true })
+}
+
+// keyEditCommand completes a command that changes a key under each of its ids.
+func (a *app) keyEditCommand(cmd *cobra.Command, change func(*trust.Entry)) *cobra.Command {
+	format := formatFlag(cmd)
+	cmd.Args = cobra.ExactArgs(1)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		dir, err := a.stateDir()
+		if err != nil {
+			return err
+		}
+		var changed []trust.Entry
+		err = dir.EditStore(func(entries []trust.Entry) ([]trust.Entry, error) {
+			found, err := findKey(dir, entries, args[0])
+			if err != nil {
+				return nil, err
+			}
+			for i := range entries {
+				if entries[i].PublicKey.Equal(entries[found].PublicKey) {
+					change(&entries[i])
+					changed = append(changed, entries[i])
+				}
+			}
+			return entries, nil
+		})
+		if err != nil {
+			return err
+		}
+		if name, held := dir.KeyNames()[string(changed[0].PublicKey)]; held {
+			a.printHint("to put a new key in its place: tallystick key rotate " + name)
+		}
+		return a.printKeys(*format, dir, changed...)
+	}
+	return cmd
+}

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"os"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/crypto/ssh"
+
+	"github.com/tallystick-project/tallystick/trust"
+)
+
+func (a *app) keyExportCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "export KEY",
+		Short: "Print a public key",
+		Long: `Print the public half of KEY, which is a kid or name from "key list", or a key file.
+The formats text and json both give a JWK. No format prints a private key.`,
+		Example: `  tallystick key export person > person.jwk
+  tallystick key export gate --format pem
+  tallystick key export ./probe.key --format ssh`,
+		Args: cobra.ExactArgs(1),
+	}
+	format := formatFlag(cmd, "pem", "ssh")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		entry, err := a.trustedEntry(args[0])
+		if err != nil {
+			if _, noFile := os.Stat(args[0]); errors.Is(noFile, os.ErrNotExist) && args[0] != "-" {
+				return err
+			}
+			if entry, err = a.readPublicKey(args[0]); err != nil {
+				return err
+			}
+		}
+		switch *format {
+		case "pem":
+			der, err := x509.MarshalPKIXPublicKey(entry.PublicKey)
+			if err != nil {
+				return err
+			}
+			return pem.Encode(a.stdout, &pem.Block{Type: "PUBLIC KEY", Bytes: der})
+		case "ssh":
+			key, err := ssh.NewPublicKey(entry.PublicKey)
+			if err == nil {
+				_, err = a.stdout.Write(ssh.MarshalAuthorizedKey(key))
+			}
+			return err
+		}
+		return printJSON(a.stdout, entry.JWK())
+	}
+	return cmd
+}
+
+func (a *app) trustedEntry(idOrName string) (trust.Entry, error) {
+	dir, err := a.stateDir()
+	if err != nil {
+		return trust.Entry{}, err
+	}
+	store, err := dir.Store()
+	if err != nil {
+		return trust.Entry{}, err
+	}
+	entries := store.Entries()
+	i, err := findKey(dir, entries, idOrName)
+	if err != nil {
+		return trust.Entry{}, err
+	}
+	return entries[i], nil
+}
