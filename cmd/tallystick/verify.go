@@ -1,0 +1,198 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tallystick-project/tallystick/bridge"
+	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/internal/display"
+	"github.com/tallystick-project/tallystick/ledger"
+	"github.com/tallystick-project/tallystick/policy"
+	"github.com/tallystick-project/tallystick/trust"
+)
+
+const formatHTML = "html"
+
+type verifyFlags struct {
+	trust, policy, expect, executor, since string
+	at                                     timeFlag
+	maxAge                                 time.Duration
+	allowSelfObservation                   bool
+}
+
+func (a *app) verifyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "verify [FILE...]",
+		Short: "Check that each call was approved, ran once, and had its effect",
+		Long: `Verify evidence offline. "-" is standard input; with no file, verify the ledger.
+Without --trust, the trust store and policy are the state directory's. With it, only flags count.
+
+Exit codes (the smallest that applies):
+  0  at least one call, and nothing below    4  denied
+  1  invalid, a broken log, or no calls      5  contradicted
+  2  usage, configuration or I/O error       6  not established although a
+  3  mismatch or replay                         predicate applies, or withheld`,
+		Example: `  tallystick verify
+  tallystick verify --trust trust.json --policy policy.yaml export.jsonl
+  tallystick verify --at 2027-01-31T09:00:00Z --executor gate --expect observation.paid call.json seen.json
+  tallystick verify --since monday.checkpoint --format html > report.html`,
+	}
+	var f verifyFlags
+	flags := cmd.Flags()
+	flags.StringVar(&f.trust, "trust", "", "trust store `file`")
+	flags.StringVar(&f.policy, "policy", "", "policy `file` that gives each call's predicate")
+	flags.Var(&f.at, "at", "judge everything at this time, in Unix seconds or RFC 3339 (default: when it was provably logged, else now)")
+	flags.StringVar(&f.expect, "expect", "", "a `CEL` predicate for every call, in place of the policy's")
+	flags.DurationVar(&f.maxAge, "max-age", bridge.DefaultMaxAge, "how old an observation may be")
+	flags.StringVar(&f.executor, "executor", "", "the `identity` that ran the calls (default: who signed the checkpoint or TRACE record)")
+	flags.BoolVar(&f.allowSelfObservation, "allow-self-observation", false, "count the executor's own observations")
+	flags.StringVar(&f.since, "since", "", "a checkpoint `file` kept earlier, which the log must extend")
+	format := formatFlag(cmd, formatHTML)
+
+	cmd.RunE = func(cmd *cobra.Command, files []string) error {
+		if err := refuseEmptyFlags(cmd, "trust", "policy", "expect", "executor", "since"); err != nil {
+			return err
+		}
+		verifier, err := a.verifier(&f)
+		if err != nil {
+			return err
+		}
+		sources, closeSources, err := a.evidenceSources(cmd.Context(), files)
+		if err != nil {
+			return err
+		}
+		defer closeSources()
+		summary, err := a.verify(cmd.Context(), verifier, sources, a.verdictPrinter(*format, verifier, os.Args[1:]))
+		if err != nil {
+			return err
+		}
+		return withExit(int(summary.Exit), nil)
+	}
+	return cmd
+}
+
+// refuseEmptyFlags keeps an unset shell variable from quietly turning a check off.
+func refuseEmptyFlags(cmd *cobra.Command, names ...string) error {
+	for _, name := range names {
+		if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
+			return fmt.Errorf("--%s is empty", name)
+		}
+	}
+	return nil
+}
+
+func (a *app) verifier(f *verifyFlags) (v *evidence.Verifier, err error) {
+	if f.maxAge < 0 {
+		return nil, errors.New("--max-age must not be negative")
+	}
+	v = &evidence.Verifier{
+		At: f.at.Time, Executor: f.executor, AllowSelfObservation: f.allowSelfObservation,
+		MaxAge: max(f.maxAge, time.Nanosecond), // zero would mean the default
+	}
+	trustPath, policyPath := f.trust, f.policy
+	if trustPath == "" {
+		dir, err := a.stateDir()
+		if err != nil {
+			return nil, withHint(err, "to verify someone else's evidence, name the keys that you trust with --trust FILE")
+		}
+		trustPath, policyPath = dir.TrustPath(), cmp.Or(policyPath, dir.PolicyPath())
+	}
+	if v.Trust, err = trust.LoadStore(trustPath); err != nil {
+		return nil, err
+	}
+	if policyPath != "" {
+		if v.Policy, err = policy.Load(policyPath); err != nil {
+			return nil, err
+		}
+	}
+	if f.expect != "" {
+		if v.Expect, err = policy.CompilePredicate(f.expect); err != nil {
+			return nil, fmt.Errorf("--expect: %w", err)
+		}
+	}
+	if f.since != "" {
+		v.Since, err = a.readCheckpoint(f.since)
+	}
+	return v, err
+}
+
+// readCheckpoint takes either format of the checkpoint command.
+func (a *app) readCheckpoint(path string) (string, error) {
+	data, err := a.readInput(path)
+	if err != nil {
+		return "", err
+	}
+	if object, err := evidence.ParseObject(data); err == nil && object.Checkpoint != "" {
+		return object.Checkpoint, nil
+	}
+	return strings.TrimSpace(strings.ReplaceAll(string(data), "\r\n", "\n")) + "\n", nil
+}
+
+// evidenceSources opens the files or, if there are none, the ledger.
+func (a *app) evidenceSources(ctx context.Context, files []string) (sources []evidence.Source, closeAll func(), err error) {
+	if len(files) == 0 {
+		l, err := a.openLedger(ctx)
+		if err != nil {
+			return nil, nil, err
+		}
+		reader, writer := io.Pipe()
+		go func() { writer.CloseWithError(l.Export(ctx, writer, ledger.ExportOptions{})) }()
+		return []evidence.Source{{Name: "ledger", Reader: reader}}, func() { reader.Close(); l.Close() }, nil
+	}
+	for _, path := range files {
+		source := evidence.Source{Name: inputName(path), Reader: a.stdin}
+		if path != "-" {
+			if _, err := os.Stat(path); err != nil {
+				return nil, nil, err
+			}
+			source.Reader = &lazyFile{path: path}
+		}
+		sources = append(sources, source)
+	}
+	return sources, func() {}, nil
+}
+
+// A lazyFile is open only while it is read, so that any number of files can be verified together.
+type lazyFile struct {
+	path string
+	file *os.File
+}
+
+func (f *lazyFile) Read(p []byte) (n int, err error) {
+	if f.file == nil {
+		if f.file, err = os.Open(f.path); err != nil {
+			return 0, err
+		}
+	}
+	if n, err = f.file.Read(p); err != nil {
+		f.file.Close()
+	}
+	return n, err
+}
+
+func (a *app) verify(ctx context.Context, v *evidence.Verifier, sources []evidence.Source, printer verdictPrinter) (*evidence.Summary, error) {
+	out := bufio.NewWriterSize(a.stdout, 64<<10)
+	bar := &progressBar{to: a.stderr}
+	if _, streams := printer.(*jsonPrinter); display.IsTerminal(a.stderr) && (!streams || !display.IsTerminal(a.stdout)) {
+		v.Progress = bar.show
+	}
+	summary, err := v.Verify(ctx, sources, func(r *evidence.Result) error { return printer.call(out, r) })
+	bar.clear()
+	if err == nil {
+		err = out.Flush()
+	}
+	if err == nil {
+		err = printer.finish(a.stdout, summary)
+	}
+	return summary, err
+}
