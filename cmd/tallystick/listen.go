@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"path/filepath"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tallystick-project/tallystick/internal/listener"
+)
+
+// listenOptions is what the flags say about a listener.
+type listenOptions struct {
+	listener.Config
+	app             *app
+	name, tokenFile string
+	logFormat       *string
+}
+
+// listenFlags adds the flags that every listener takes. Its token is NAME.token in the state directory.
+func (a *app) listenFlags(cmd *cobra.Command, name, defaultAddress string) *listenOptions {
+	o := &listenOptions{app: a, name: name}
+	flags := cmd.Flags()
+	flags.StringVar(&o.Address, "listen", defaultAddress, "`address` to serve: PORT on loopback, HOST:PORT or unix:PATH")
+	flags.StringVar(&o.tokenFile, "token-file", "", "`file` with the bearer token, made if missing (default "+name+".token in the state directory)")
+	flags.StringVar(&o.CertFile, "tls-cert", "", "PEM `file` with the TLS certificate and its chain")
+	flags.StringVar(&o.KeyFile, "tls-key", "", "PEM `file` with the certificate's private key")
+	flags.BoolVar(&o.BehindProxy, "behind-proxy", false, "state that clients come through a proxy that provides TLS")
+	flags.StringSliceVar(&o.Hosts, "allow-host", nil, "host `name` that clients may use, besides loopback's")
+	flags.StringSliceVar(&o.Origins, "allow-origin", nil, "`origin` whose requests are taken, such as https://app.example.com")
+	flags.IntVar(&o.MaxRequests, "max-requests", listener.DefaultMaxRequests, "the most requests in flight at once")
+	o.logFormat = choiceFlag(cmd, "log-format", "format of the log on stderr", formatText, formatJSON)
+	return o
+}
+
+// logger writes to stderr in the chosen format.
+func (o *listenOptions) logger() *slog.Logger {
+	if o.Log == nil {
+		o.Log = slog.New(slog.NewTextHandler(o.app.stderr, nil))
+		if *o.logFormat == formatJSON {
+			o.Log = slog.New(slog.NewJSONHandler(o.app.stderr, nil))
+		}
+	}
+	return o.Log
+}
+
+// serve listens until ctx ends, then drains.
+func (o *listenOptions) serve(ctx context.Context, handler http.Handler) (err error) {
+	if o.tokenFile == "" {
+		dir, err := o.app.stateDir()
+		if err != nil {
+			return err
+		}
+		o.tokenFile = filepath.Join(string(dir), o.name+".token")
+	}
+	if o.Token, err = listener.EnsureToken(o.tokenFile); err != nil {
+		return err
+	}
+	log := o.logger()
+	l, err := listener.Listen(o.Config)
+	switch {
+	case errors.Is(err, listener.ErrExposed):
+		return withHint(err, "give --tls-cert and --tls-key, or --behind-proxy if a proxy provides TLS")
+	case errors.Is(err, syscall.EADDRINUSE):
+		return withHint(err, "stop the program that has that address, or choose another with --listen")
+	case err != nil:
+		return err
+	}
+	log.Info("listening", "url", l.URL(), "token_file", o.tokenFile)
+	return l.Serve(ctx, handler)
+}

@@ -1,0 +1,101 @@
+package listener
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/netip"
+	"net/url"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+const unixPrefix = "unix:"
+
+// IsLoopback reports whether host, which may carry a port, can only mean this machine.
+func IsLoopback(host string) bool {
+	name := hostname(host)
+	ip, err := netip.ParseAddr(name)
+	return strings.EqualFold(name, "localhost") || err == nil && ip.IsLoopback()
+}
+
+func hostname(host string) string {
+	if _, err := netip.ParseAddr(host); err == nil {
+		return host
+	}
+	return (&url.URL{Host: host}).Hostname()
+}
+
+// checkNames refuses a host or an origin that no request could match.
+func checkNames(hosts, origins []string) error {
+	for _, host := range hosts {
+		if host == "" || strings.ContainsAny(host, "/* ") {
+			return fmt.Errorf("%q is not a host name: write it like gate.example.com", host)
+		}
+	}
+	for _, origin := range origins {
+		if u, err := url.Parse(origin); err != nil || u.Host == "" || strings.Contains(origin, "*") || !strings.EqualFold(origin, u.Scheme+"://"+u.Host) {
+			return fmt.Errorf("%q is not an origin: write it like https://app.example.com, with no path", origin)
+		}
+	}
+	return nil
+}
+
+type address struct {
+	network, name string
+	local         bool
+}
+
+func parseAddress(text string) (address, error) {
+	if path, ok := strings.CutPrefix(text, unixPrefix); ok && path != "" {
+		return address{"unix", path, true}, nil
+	}
+	host, port, err := net.SplitHostPort(text)
+	if err != nil {
+		host, port = "", text
+	}
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+		return address{}, fmt.Errorf("cannot listen on %q: want PORT, HOST:PORT or unix:PATH", text)
+	}
+	if strings.EqualFold(host, "localhost") { // whatever a resolver would say
+		host = ""
+	}
+	host = cmp.Or(host, "127.0.0.1")
+	return address{"tcp", net.JoinHostPort(host, port), IsLoopback(host)}, nil
+}
+
+func (a address) bind() (net.Listener, error) {
+	if a.network == "tcp" {
+		return net.Listen(a.network, a.name)
+	}
+	if isAbandonedSocket(a.name) {
+		if err := os.Remove(a.name); err != nil {
+			return nil, err
+		}
+	}
+	socket, err := net.Listen(a.network, a.name)
+	if err != nil {
+		return nil, err
+	}
+	// The group may connect, so that client and server can be different users.
+	if err := os.Chmod(a.name, 0o660); err != nil {
+		return nil, errors.Join(err, socket.Close())
+	}
+	return socket, nil
+}
+
+// isAbandonedSocket recognizes what a killed process leaves behind.
+func isAbandonedSocket(path string) bool {
+	if info, err := os.Lstat(path); err != nil || info.Mode().Type() != fs.ModeSocket {
+		return false
+	}
+	conn, err := net.Dial("unix", path)
+	if err == nil {
+		_ = conn.Close() // nothing was sent
+	}
+	return errors.Is(err, syscall.ECONNREFUSED)
+}

@@ -1,0 +1,114 @@
+package listener
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+)
+
+const readyTimeout = 5 * time.Second
+
+func (l *Listener) serveHTTP(w http.ResponseWriter, r *http.Request, handler http.Handler) {
+	e := &exchange{ResponseWriter: w, listener: l, started: time.Now()}
+	r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, e))
+	defer e.finish(r)
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	if !l.admit(e, r) {
+		return
+	}
+	r.Header.Del("Authorization")
+	// The listener's own routes take no place among the requests, so that they work under overload.
+	if own := l.ownRoute(r); own != nil {
+		e.unrecorded = true
+		own(e, r)
+		return
+	}
+	defer l.requests.Add(-1)
+	switch {
+	case l.requests.Add(1) > int64(l.config.MaxRequests):
+		refuseBusy(e, r)
+	case r.ContentLength > l.config.MaxBody:
+		refuseLarge(e, r, l.config.MaxBody)
+	default:
+		r.Body = &meteredBody{http.MaxBytesReader(w, r.Body, l.config.MaxBody), e}
+		handler.ServeHTTP(e, r)
+	}
+}
+
+// admit refuses a request that comes from the wrong place or lacks the token.
+func (l *Listener) admit(w http.ResponseWriter, r *http.Request) bool {
+	switch {
+	case !l.allowsHost(r):
+		refuse(w, r, http.StatusMisdirectedRequest, "host-not-allowed", "this server does not answer to that host name: start it with --allow-host NAME")
+	case !l.allowsOrigin(r):
+		refuse(w, r, http.StatusForbidden, "origin-not-allowed", "this server takes no requests from that web page: start it with --allow-origin ORIGIN")
+	case !hasToken(r, l.config.Token) && !l.isPublic(r):
+		w.Header().Set("WWW-Authenticate", "Bearer")
+		refuse(w, r, http.StatusUnauthorized, "unauthorized", `send "Authorization: Bearer TOKEN", with the token from the file that the server names when it starts`)
+	default:
+		return true
+	}
+	return false
+}
+
+// allowsHost stops DNS rebinding, by which a web page reaches a local server under the page's own name.
+func (l *Listener) allowsHost(r *http.Request) bool {
+	// Nothing is public on a remote listener but its health, which is asked for by address.
+	if l.isDirect(r) || !l.local && (len(l.config.Hosts) == 0 || isGet(r, "/health")) {
+		return true
+	}
+	return slices.ContainsFunc(l.config.Hosts, func(host string) bool { return strings.EqualFold(hostname(host), hostname(r.Host)) })
+}
+
+func (l *Listener) allowsOrigin(r *http.Request) bool {
+	origins := r.Header.Values("Origin")
+	if len(origins) != 1 {
+		return len(origins) == 0
+	}
+	_, host, _ := strings.Cut(origins[0], "://")
+	return IsLoopback(host) && host == r.Host ||
+		slices.ContainsFunc(l.config.Origins, func(origin string) bool { return strings.EqualFold(origin, origins[0]) })
+}
+
+// isDirect reports whether the client called this machine by a name that only this machine can use.
+func (l *Listener) isDirect(r *http.Request) bool { return l.isUnix() || IsLoopback(r.Host) }
+
+func (l *Listener) isPublic(r *http.Request) bool {
+	return isGet(r, "/health") || l.local && l.isDirect(r) && l.config.Public != nil && l.config.Public(r)
+}
+
+func isGet(r *http.Request, path string) bool {
+	return r.URL.Path == path && (r.Method == http.MethodGet || r.Method == http.MethodHead)
+}
+
+func (l *Listener) ownRoute(r *http.Request) http.HandlerFunc {
+	switch {
+	case isGet(r, "/health") && l.config.Health != nil:
+		return l.config.Health.ServeHTTP
+	case isGet(r, "/health"):
+		return serveOK
+	case isGet(r, "/ready"):
+		return l.serveReady
+	case isGet(r, "/metrics"):
+		return l.serveMetrics
+	}
+	return nil
+}
+
+func serveOK(w http.ResponseWriter, _ *http.Request) {
+	JSON(w, http.StatusOK, map[string]string{"status": "ok"})
+}
+
+func (l *Listener) serveReady(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), readyTimeout)
+	defer cancel()
+	if l.config.Ready != nil {
+		if err := l.config.Ready(ctx); err != nil {
+			Error(w, http.StatusServiceUnavailable, "not-ready", err.Error())
+			return
+		}
+	}
+	serveOK(w, r)
+}

@@ -1,0 +1,215 @@
+// Package listener serves an http.Handler with what every network door needs:
+// a loopback default, a bearer token, TLS, checks against DNS rebinding, limits,
+// metrics, logs, readiness and a shutdown that drains.
+package listener
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tallystick-project/tallystick/internal/textfile"
+)
+
+// Defaults of [Config].
+const (
+	DefaultMaxBody     = 17 << 20 // the largest arguments, and room for their envelope
+	DefaultMaxRequests = 1024
+)
+
+// ErrExposed refuses an address that would send tokens and calls over a network in the clear.
+var ErrExposed = errors.New("an address beyond loopback needs TLS")
+
+// Config describes a listener. Only Address and Token are required.
+type Config struct {
+	Address string // HOST:PORT, a port alone for loopback, or unix:PATH
+	Token   string
+
+	CertFile, KeyFile string
+	BehindProxy       bool // a proxy provides TLS, so clients are remote whatever the address
+
+	// Hosts are names that clients may use besides loopback's. A listener that
+	// remote clients can reach takes any name unless some are given.
+	Hosts []string
+	// Origins are those of the web pages that may send requests.
+	Origins []string
+
+	MaxBody     int64
+	MaxRequests int // in flight at once
+
+	Ready  func(context.Context) error
+	Public func(*http.Request) bool // which requests need no token from a local client
+	Health http.Handler             // replaces the reply to /health
+	Log    *slog.Logger
+}
+
+// limits are not settings. Tests shrink them.
+type limits struct {
+	header, body, write, idle, drain time.Duration
+	bodyBytes                        int64 // of all requests in flight
+}
+
+var defaultLimits = limits{
+	header: 10 * time.Second, body: time.Minute, write: time.Minute, idle: 2 * time.Minute,
+	drain:     25 * time.Second, // Kubernetes kills after 30
+	bodyBytes: 512 << 20,
+}
+
+// connectionsPerRequest leaves room for idle connections, and for those that get a refusal.
+const connectionsPerRequest = 4
+
+// A Listener is a bound address, to be served once.
+type Listener struct {
+	config Config
+	limits limits
+	socket net.Listener
+	tls    *tls.Config
+	local  bool // only this machine can reach it
+
+	draining                         chan struct{}
+	connections, requests, bodyBytes atomic.Int64
+	metrics                          metrics
+}
+
+// Listen binds the address.
+func Listen(c Config) (*Listener, error) {
+	if err := checkToken(c.Token); err != nil {
+		return nil, err
+	}
+	if c.MaxRequests < 0 {
+		return nil, errors.New("the limit on requests in flight cannot be negative")
+	}
+	if err := checkNames(c.Hosts, c.Origins); err != nil {
+		return nil, err
+	}
+	c.MaxBody, c.MaxRequests = cmp.Or(c.MaxBody, DefaultMaxBody), cmp.Or(c.MaxRequests, DefaultMaxRequests)
+	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
+	secure, err := loadTLS(c.CertFile, c.KeyFile)
+	if err != nil {
+		return nil, err
+	}
+	address, err := parseAddress(c.Address)
+	if err != nil {
+		return nil, err
+	}
+	if !address.local && secure == nil && !c.BehindProxy {
+		return nil, fmt.Errorf("%s: %w", c.Address, ErrExposed)
+	}
+	socket, err := address.bind()
+	if err != nil {
+		return nil, err
+	}
+	return &Listener{
+		config: c, limits: defaultLimits, socket: socket, tls: secure,
+		local: address.local && !c.BehindProxy, draining: make(chan struct{}),
+	}, nil
+}
+
+func loadTLS(certFile, keyFile string) (*tls.Config, error) {
+	if certFile == "" && keyFile == "" {
+		return nil, nil
+	}
+	if certFile == "" || keyFile == "" {
+		return nil, errors.New("TLS needs both a certificate and its key")
+	}
+	cert, certErr := textfile.Read(certFile)
+	key, keyErr := textfile.Read(keyFile)
+	if err := cmp.Or(certErr, keyErr); err != nil {
+		return nil, err
+	}
+	pair, err := tls.X509KeyPair(cert, key)
+	if err != nil {
+		return nil, fmt.Errorf("%s and %s: %w", certFile, keyFile, err)
+	}
+	return &tls.Config{Certificates: []tls.Certificate{pair}}, nil
+}
+
+// URL says where clients find the listener.
+func (l *Listener) URL() string {
+	switch address := l.socket.Addr().String(); {
+	case l.isUnix():
+		return unixPrefix + address
+	case l.tls != nil:
+		return "https://" + address
+	default:
+		return "http://" + address
+	}
+}
+
+func (l *Listener) isUnix() bool { return l.socket.Addr().Network() == "unix" }
+
+// Close releases the address of a listener that will not be served.
+func (l *Listener) Close() error { return l.socket.Close() }
+
+// Serve answers /health, /ready and /metrics, and passes other requests that it
+// admits to handler, without their Authorization header. No limit applies to the
+// length of a reply, so handlers may stream.
+//
+// When ctx ends, Serve takes no more requests and closes [Draining]. It cancels
+// those that outlast the time to drain, and returns once every handler has.
+func (l *Listener) Serve(ctx context.Context, handler http.Handler) error {
+	requests, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	var running sync.RWMutex // each handler holds it for reading
+	server := &http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			running.RLock()
+			defer running.RUnlock()
+			l.serveHTTP(w, r, handler)
+		}),
+		BaseContext:       func(net.Listener) context.Context { return requests },
+		ConnState:         l.limitConnections,
+		TLSConfig:         l.tls,
+		ReadHeaderTimeout: l.limits.header,
+		ReadTimeout:       l.limits.body, // net/http lifts it once the body is read
+		IdleTimeout:       l.limits.idle,
+		MaxHeaderBytes:    64 << 10,
+		ErrorLog:          slog.NewLogLogger(l.config.Log.Handler(), slog.LevelWarn),
+	}
+	failed := make(chan error, 1)
+	go func() {
+		if l.tls != nil {
+			failed <- server.ServeTLS(l.socket, "", "")
+		} else {
+			failed <- server.Serve(l.socket)
+		}
+	}()
+	var err error
+	select {
+	case err = <-failed:
+	case <-ctx.Done():
+		defer func() { <-failed }() // by then the address is free
+	}
+
+	l.config.Log.Info("draining", "requests", l.requests.Load())
+	close(l.draining)
+	drain, stop := context.WithTimeout(requests, l.limits.drain)
+	defer stop()
+	if server.Shutdown(drain) != nil {
+		l.config.Log.Warn("cancelling requests that did not finish", "requests", l.requests.Load())
+		cancel()
+		_ = server.Close() // it can only report on the socket, which Shutdown has closed
+	}
+	running.Lock()
+	defer running.Unlock()
+	return err
+}
+
+func (l *Listener) limitConnections(conn net.Conn, state http.ConnState) {
+	switch state {
+	case http.StateNew:
+		if l.connections.Add(1) > connectionsPerRequest*int64(l.config.MaxRequests) {
+			_ = conn.Close() // there is no one to tell
+		}
+	case http.StateClosed, http.StateHijacked:
+		l.connections.Add(-1)
+	}
+}

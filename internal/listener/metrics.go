@@ -1,0 +1,86 @@
+package listener
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// The text format is written here because the Prometheus client does most of a
+// millisecond of work at start-up, which every hook and verify would pay. A test
+// reads the output with Prometheus's own parser.
+
+// bucketSeconds span a commit to a wait for a person.
+var bucketSeconds = [...]float64{.0005, .001, .0025, .005, .01, .025, .05, .1, .25, 1, 5, 30, 120}
+
+type labels struct {
+	route, outcome string
+	status         int
+}
+
+func (l labels) String() string {
+	return fmt.Sprintf(`route=%q,status="%d",outcome=%q`, l.route, l.status, l.outcome)
+}
+
+type histogram struct {
+	atMost [len(bucketSeconds)]int64
+	count  int64
+	sum    float64
+}
+
+type metrics struct {
+	mu     sync.Mutex
+	series map[labels]histogram
+}
+
+func (m *metrics) record(l labels, elapsed time.Duration) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.series == nil {
+		m.series = map[labels]histogram{}
+	}
+	h := m.series[l]
+	h.count++
+	h.sum += elapsed.Seconds()
+	for i, bound := range bucketSeconds {
+		if elapsed.Seconds() <= bound {
+			h.atMost[i]++
+		}
+	}
+	m.series[l] = h
+}
+
+func (m *metrics) snapshot() map[labels]histogram {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return maps.Clone(m.series)
+}
+
+func (l *Listener) serveMetrics(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+	describe := func(name, kind, help string) {
+		fmt.Fprintf(w, "# HELP %[1]s %[3]s\n# TYPE %[1]s %[2]s\n", name, kind, help)
+	}
+	gauge := func(name, help string, value int64) {
+		describe(name, "gauge", help)
+		fmt.Fprintln(w, name, value)
+	}
+	gauge("tallystick_http_connections", "Open connections.", l.connections.Load())
+	gauge("tallystick_http_requests_in_flight", "Requests being served.", l.requests.Load())
+	gauge("tallystick_http_requests_limit", "The most requests served at once.", int64(l.config.MaxRequests))
+
+	const name = "tallystick_http_request_duration_seconds"
+	describe(name, "histogram", "Time from a request's headers to the end of its reply.")
+	series := l.metrics.snapshot()
+	for _, key := range slices.SortedFunc(maps.Keys(series), func(a, b labels) int { return strings.Compare(a.String(), b.String()) }) {
+		h := series[key]
+		for i, bound := range bucketSeconds {
+			fmt.Fprintf(w, "%s_bucket{%s,le=\"%g\"} %d\n", name, key, bound, h.atMost[i])
+		}
+		fmt.Fprintf(w, "%[1]s_bucket{%[2]s,le=\"+Inf\"} %[3]d\n%[1]s_sum{%[2]s} %[4]g\n%[1]s_count{%[2]s} %[3]d\n", name, key, h.count, h.sum)
+	}
+}
