@@ -12,7 +12,7 @@ import (
 
 func (a *app) ledgerCommands() []*cobra.Command {
 	return []*cobra.Command{
-		a.exportCommand(), a.checkpointCommand(),
+		a.logCommand(), a.exportCommand(), a.checkpointCommand(),
 		parentCommand("ledger", "Look after the ledger itself", a.moveCommand()),
 	}
 }

@@ -1,0 +1,228 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tallystick-project/tallystick/bridge"
+	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/internal/display"
+	"github.com/tallystick-project/tallystick/ledger"
+	"github.com/tallystick-project/tallystick/policy"
+	"github.com/tallystick-project/tallystick/trust"
+)
+
+// logPage is how many calls are judged together.
+const logPage = 256
+
+func (a *app) logCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "log",
+		Short: "List recent calls, each with its verdict",
+		Long: `List calls, newest first. Each verdict is worked out afresh with the state directory's trust
+store and policy. Only verify shows that no call is missing, and sets an exit code by verdicts.
+
+With --follow the order is oldest first, and a call is listed again if its verdict changes.`,
+		Example: `  tallystick log
+  tallystick log --tool 'write_*' --since 2h
+  tallystick log --decision deny --format json
+  tallystick log --follow`,
+		Args: cobra.NoArgs,
+	}
+	var f ledger.Filter
+	var since, until pastFlag
+	format, flags := formatFlag(cmd), cmd.Flags()
+	decision := choiceFlag(cmd, "decision", "only calls with this decision", "any", string(bridge.Allow), string(bridge.Deny))
+	flags.StringVar(&f.ID, "id", "", "only the call with this authorization `id`")
+	flags.StringVar(&f.Tool, "tool", "", "only tools with this `name`, in which * stands for any text")
+	flags.StringVar(&f.Server, "server", "", "only calls to the server with this `name`")
+	flags.StringVar(&f.Search, "search", "", "only calls with this `text` in their id, arguments or declaration")
+	flags.Var(&since, "since", "only calls logged at or after this time, or this long ago (90m, 48h)")
+	flags.Var(&until, "until", "only calls logged at or before this time, or this long ago")
+	flags.IntVarP(&f.Limit, "limit", "n", 20, "list at most this `number` of past calls")
+	follow := flags.BoolP("follow", "f", false, "go on listing calls as they are logged")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if f.Limit < 1 {
+			return errors.New("--limit must be at least 1")
+		}
+		if f.Since, f.Until = since.seconds(), until.seconds(); *decision != "any" {
+			f.Decision = bridge.Decision(*decision)
+		}
+		ctx, stop := untilInterrupted(cmd)
+		defer stop()
+		return a.withTrustedLedger(ctx, func(l *ledger.Ledger, store *trust.Store) error {
+			p := &logPrinter{app: a, ledger: l, verifier: &evidence.Verifier{Trust: store}}
+			dir, err := a.stateDir()
+			if err == nil {
+				p.verifier.Policy, err = policy.Load(dir.PolicyPath())
+			}
+			if err != nil {
+				return err
+			}
+			if *format == formatText {
+				p.table = display.NewTable("TIME", "SERVER", "TOOL", "AUTHORIZATION", "BY", "OUTCOME", "ID")
+			}
+			if !*follow {
+				return p.list(ctx, f)
+			}
+			if err := p.follow(ctx, f); ctx.Err() == nil {
+				return err
+			}
+			return nil
+		})
+	}
+	return cmd
+}
+
+// A pastFlag is a timeFlag that also takes a duration, counted back from now.
+type pastFlag struct{ timeFlag }
+
+func (p *pastFlag) Set(value string) error {
+	if ago, err := time.ParseDuration(value); err == nil && ago > 0 {
+		p.Time = time.Now().Add(-ago)
+	} else if err := p.timeFlag.Set(value); err != nil {
+		return fmt.Errorf("%w, or a duration such as 90m or 48h", err)
+	}
+	return nil
+}
+
+// seconds is 0 only if the flag was not set.
+func (p *pastFlag) seconds() int64 {
+	if p.IsZero() {
+		return 0
+	}
+	return max(p.Unix(), 1)
+}
+
+type logPrinter struct {
+	*app
+	ledger   *ledger.Ledger
+	verifier *evidence.Verifier
+	table    *display.Table    // nil for JSON
+	shown    map[string]string // the verdicts printed lately, when following
+}
+
+func (p *logPrinter) list(ctx context.Context, f ledger.Filter) error {
+	for left := f.Limit; left > 0; left -= logPage {
+		f.Limit = min(left, logPage)
+		calls, err := p.ledger.Calls(ctx, f)
+		if err == nil && len(calls) == 0 && f.Before == 0 {
+			fmt.Fprintln(p.stderr, "No calls match.")
+			return nil
+		}
+		if err == nil {
+			err = p.print(ctx, calls)
+		}
+		if err != nil || len(calls) < f.Limit {
+			return err
+		}
+		f.Before = calls[len(calls)-1].Cursor
+	}
+	return nil
+}
+
+func (p *logPrinter) follow(ctx context.Context, f ledger.Filter) error {
+	p.shown = map[string]string{}
+	head, err := p.ledger.Head(ctx)
+	if err != nil {
+		return err
+	}
+	past := f
+	past.Before, f.After = head.Size+1, head.Size
+	calls, err := p.ledger.Calls(ctx, past)
+	if err != nil {
+		return err
+	}
+	slices.Reverse(calls)
+	if err := p.print(ctx, calls); err != nil {
+		return err
+	}
+	return p.ledger.Follow(ctx, f, func(calls []ledger.Call) error {
+		if len(p.shown) > 100_000 {
+			clear(p.shown) // at worst, a call in flight is listed twice
+		}
+		return p.print(ctx, calls)
+	})
+}
+
+// A logLine is a call as --format json prints it.
+type logLine struct {
+	ID            string          `json:"authorization_id"`
+	Time          int64           `json:"time"`
+	Server        string          `json:"server"`
+	Tool          string          `json:"tool"`
+	Decision      bridge.Decision `json:"decision"`
+	Dispatched    bool            `json:"dispatched"`
+	Authorizer    string          `json:"authorizer"`
+	Authorization evidence.State  `json:"authorization"`
+	Successor     evidence.State  `json:"successor"`
+	Outcome       bridge.Outcome  `json:"outcome"`
+	evidence.Finding
+}
+
+func (p *logPrinter) print(ctx context.Context, calls []ledger.Call) error {
+	ids := make([]string, len(calls))
+	for i, c := range calls {
+		ids[i] = c.ID
+	}
+	results, err := p.ledger.Judge(ctx, p.verifier, ids...)
+	if err != nil {
+		return err
+	}
+	for i, r := range results {
+		c := calls[i]
+		if p.shown != nil {
+			if p.shown[c.ID] == r.Verdict() {
+				continue
+			}
+			p.shown[c.ID] = r.Verdict()
+		}
+		line := logLine{
+			c.ID, cmp.Or(r.Time, c.Time), c.Server, cmp.Or(r.Tool, c.Tool), c.Decision, c.Dispatched,
+			r.Authorizer, r.Authorization, r.Successor, r.Outcome, r.Finding,
+		}
+		if p.table != nil {
+			p.table.Add(logCells(line, r)...)
+		} else if err := printJSON(p.stdout, line); err != nil {
+			return err
+		}
+	}
+	if p.table == nil {
+		return nil
+	}
+	return p.table.Flush(p.stdout)
+}
+
+func logCells(line logLine, r *evidence.Result) []display.Cell {
+	authorization, outcome := display.Cell{Text: string(r.Authorization)}, display.Cell{Text: "-", Tone: display.Faint}
+	because := " (" + string(r.Reason) + ")"
+	switch {
+	case r.Authorization == evidence.Blocked:
+		authorization.Tone = display.Caution
+	case r.Authorization != evidence.Verified:
+		authorization = display.Cell{Text: authorization.Text + because, Tone: display.Bad}
+	case r.Outcome == bridge.Established:
+		outcome = display.Cell{Text: r.Verdict(), Tone: display.Good}
+	case r.Outcome == bridge.Contradicted:
+		outcome = display.Cell{Text: r.Verdict(), Tone: display.Bad}
+	case r.Outcome == "":
+		outcome = display.Cell{Text: r.Verdict() + because, Tone: display.Bad}
+	case r.Expected:
+		outcome = display.Cell{Text: r.Verdict() + because, Tone: display.Caution}
+	}
+	return []display.Cell{
+		{Text: time.Unix(line.Time, 0).Format(time.DateTime)},
+		{Text: display.Abridge(cmp.Or(line.Server, "-"), 30)},
+		{Text: display.Abridge(line.Tool, 64)},
+		authorization,
+		{Text: display.Abridge(cmp.Or(line.Authorizer, "-"), 64)},
+		outcome,
+		{Text: line.ID, Tone: display.Faint},
+	}
+}
