@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/tallystick-project/tallystick/internal/edverify"
 	"github.com/tallystick-project/tallystick/jcs"
 )
 
@@ -97,15 +98,16 @@ func checkNames(id, identity string) error {
 
 // A Key is a public key that a [Store] trusts. It is safe for concurrent use.
 type Key struct {
-	entry Entry
-	tools []Glob
+	entry    Entry
+	tools    []Glob
+	verifier *edverify.Key
 }
 
 func newKey(entry Entry) (*Key, error) {
 	if err := entry.check(); err != nil {
 		return nil, err
 	}
-	key := &Key{entry: entry.clone()}
+	key := &Key{entry: entry.clone(), verifier: edverify.NewKey([ed25519.PublicKeySize]byte(entry.PublicKey))}
 	for _, pattern := range entry.Tools {
 		glob, err := CompileGlob(pattern)
 		if err != nil {
@@ -136,8 +138,9 @@ func (k *Key) Identity() string { return k.entry.Identity }
 func (k *Key) PublicKey() ed25519.PublicKey { return slices.Clone(k.entry.PublicKey) }
 
 // Verify reports whether signature is this key's over message, exactly as [ed25519.Verify] would.
+// It becomes several times faster once the key is busy, so keep a store for as long as it is current.
 func (k *Key) Verify(message, signature []byte) bool {
-	return ed25519.Verify(k.entry.PublicKey, message, signature)
+	return k.verifier.Verify(message, signature)
 }
 
 // InService returns [ErrRetired] if this Unix time is past the key's not_after.
