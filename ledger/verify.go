@@ -57,7 +57,7 @@ func (l *Ledger) Judge(ctx context.Context, v *evidence.Verifier, ids ...string)
 		return nil, err
 	case len(summary.Problems) > 0:
 		fault.Reason, fault.Message = summary.Problems[0].Reason, summary.Problems[0].Message
-	case summary.Completeness == evidence.Extract && !slices.Contains(results, nil):
+	case !slices.Contains(results, nil):
 		return results, nil
 	}
 	if len(ids) == 1 {
