@@ -1,0 +1,166 @@
+// Package observer looks at the world before a tool call and after it, so that
+// a verdict need not rest on the tool's own word.
+//
+// A gate uses a [Watcher], which follows a rule's `observe`: it runs a probe
+// itself, or asks a [Witness], the independent observer that signs with a key of
+// its own. Whatever goes wrong is reported as a `probe_error`, on which no
+// predicate is decidable, so a failure is never established or contradicted.
+package observer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/jcs"
+	"github.com/tallystick-project/tallystick/policy"
+)
+
+// A Watcher observes calls. It is safe for concurrent use.
+type Watcher struct {
+	claims  claims
+	clients sync.Map // of endpoint to *http.Client
+}
+
+// NewWatcher returns a Watcher whose calls take turns on a target with those of
+// every other Watcher, in any process, that has the same dir. The directory is
+// made when it is first needed. If dir is "", it is in the user's cache directory.
+func NewWatcher(dir string) *Watcher { return &Watcher{claims: claims{dir: dir}} }
+
+// A Watch is what [Watcher.Begin] hands to [Watcher.End]. It can travel between
+// processes as JSON. Keep it where the agent cannot write.
+type Watch struct {
+	Probe   jcs.Digest `json:"probe"`          // what was looked at, and how
+	Claim   jcs.Digest `json:"claim,omitzero"` // the target that is held
+	Before  jcs.Value  `json:"before,omitzero"`
+	Failure string     `json:"failure,omitzero"`
+}
+
+// A Report is the end of a watch.
+type Report struct {
+	// Own is the caller's observation, with `before` and `after` from a local
+	// probe, or `probe_error`. The caller signs it.
+	Own jcs.Value
+	// Witnessed is an independent observer's signed observation. It has not been verified.
+	Witnessed *evidence.Object
+	// Err is the cause of Own's `probe_error`.
+	Err error
+}
+
+// Begin starts to watch an authorized call that is about to be dispatched. It
+// may first wait for another call on the same target. A failure is kept for End
+// to report. Every Begin needs one End or Cancel.
+func (w *Watcher) Begin(ctx context.Context, rule *policy.Rule, call evidence.Object) Watch {
+	if rule.Observe == nil {
+		return Watch{}
+	}
+	var watch Watch
+	p, err := w.aim(rule, call)
+	if err == nil {
+		watch.Probe = p.digest()
+		if p.Kind == policy.Remote {
+			_, err = p.ask(ctx, beginPath, call)
+		} else if watch.Claim, err = w.claim(ctx, p, call); err == nil {
+			watch.Before, err = p.look(ctx)
+		}
+	}
+	if err != nil {
+		watch.Failure = brief(fmt.Errorf("before the call: %w", err))
+	}
+	return watch
+}
+
+func (w *Watcher) claim(ctx context.Context, p *probe, call evidence.Object) (jcs.Digest, error) {
+	target, err := p.target()
+	if err != nil {
+		return jcs.Digest{}, err
+	}
+	return target, w.claims.take(ctx, target, call.AuthorizationID(), p.Timeout+p.Settle)
+}
+
+// End looks again once the call has returned. own is what the caller saw for
+// itself, such as {"result": …}, and may be absent. The time that End takes is
+// bounded by the rule's `timeout` and `settle`.
+func (w *Watcher) End(ctx context.Context, rule *policy.Rule, call evidence.Object, watch Watch, own jcs.Value) Report {
+	if own.IsZero() {
+		own = jcs.Object()
+	}
+	report, err := w.finish(ctx, rule, call, watch, own)
+	if err = cmp.Or(err, w.claims.release(watch.Claim, call.AuthorizationID())); err != nil {
+		return Report{Own: own.With("probe_error", jcs.String(brief(err))), Err: err}
+	}
+	return report
+}
+
+func (w *Watcher) finish(ctx context.Context, rule *policy.Rule, call evidence.Object, watch Watch, own jcs.Value) (Report, error) {
+	if rule.Observe == nil {
+		return Report{Own: own}, nil
+	}
+	if watch.Failure != "" {
+		return Report{}, errors.New(watch.Failure)
+	}
+	p, err := w.aim(rule, call)
+	switch {
+	case err != nil:
+		return Report{}, err
+	case p.digest() != watch.Probe:
+		return Report{}, errors.New("the rule's probe is not the one that looked before the call")
+	case p.Kind == policy.Remote:
+		witnessed, err := p.collect(ctx, call)
+		return Report{Own: own, Witnessed: witnessed}, err
+	}
+	if own, err = p.settle(ctx, rule.Expect, own.With("before", watch.Before)); err != nil {
+		return Report{}, fmt.Errorf("after the call: %w", err)
+	}
+	return Report{Own: own}, nil
+}
+
+// Cancel gives up a watch whose call has no outcome to look at, and frees its target.
+func (w *Watcher) Cancel(ctx context.Context, rule *policy.Rule, call evidence.Object, watch Watch) {
+	// What cannot be freed here lapses by itself.
+	_ = w.claims.release(watch.Claim, call.AuthorizationID())
+	if rule.Observe != nil && rule.Observe.Kind == policy.Remote && watch.Failure == "" {
+		if p, err := w.aim(rule, call); err == nil {
+			_, _ = p.ask(ctx, cancelPath, call)
+		}
+	}
+}
+
+// settle looks until the expectation holds or the time to settle is up, and
+// returns the observation with the last look as `after`.
+func (p *probe) settle(ctx context.Context, expect *policy.Predicate, observation jcs.Value) (jcs.Value, error) {
+	deadline := time.Now().Add(p.Settle)
+	for pause := 20 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+		left := time.Until(deadline) // taken first, so that the last look starts after the deadline
+		after, err := p.look(ctx)
+		seen := observation.With("after", after)
+		if left <= 0 {
+			return seen, err
+		}
+		if err == nil {
+			if holds, _ := expect.Eval(p.call, seen); holds { // undecidable may be "not yet"
+				return seen, nil
+			}
+		}
+		if err := sleep(ctx, min(pause, left)); err != nil {
+			return jcs.Value{}, err
+		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(d):
+		return nil
+	}
+}
+
+// brief makes a cause fit to be signed.
+func brief(err error) string { return strings.ToValidUTF8(fmt.Sprintf("%.500s", err), "\ufffd") }
