@@ -1,0 +1,175 @@
+package evidence_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/mod/sumdb/tlog"
+
+	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/internal/testkit"
+	"github.com/tallystick-project/tallystick/internal/testkit/sample"
+	"github.com/tallystick-project/tallystick/jcs"
+	"github.com/tallystick-project/tallystick/trust"
+)
+
+// export returns the objects as a log, and leaves the time and the executor for the log to prove.
+func (f *fixture) export(objects ...evidence.Object) []evidence.Object {
+	f.verifier.At, f.verifier.Executor = time.Time{}, ""
+	var log sample.Log
+	var entries []evidence.Object
+	for _, o := range objects {
+		entries = append(entries, log.Entry(o))
+	}
+	return append(entries, log.Checkpoint(f.t, f.Parties))
+}
+
+func (f *fixture) wantCompleteness(want evidence.Completeness) {
+	f.t.Helper()
+	if f.summary.Completeness != want {
+		f.t.Errorf("completeness is %s, want %s", f.summary.Completeness, want)
+	}
+}
+
+type hashes []tlog.Hash
+
+func (h hashes) ReadHashes(indexes []int64) (found []tlog.Hash, _ error) {
+	for _, i := range indexes {
+		found = append(found, h[i])
+	}
+	return found, nil
+}
+
+func TestFrontierAgreesWithTlog(t *testing.T) {
+	var tree evidence.Frontier
+	var stored hashes
+	for size := range int64(70) {
+		root, err := tlog.TreeHash(size, stored)
+		testkit.Check(t, err)
+		if loaded, err := evidence.LoadFrontier(size, stored); err != nil || loaded.Root() != root || tree.Root() != root {
+			t.Fatalf("size %d: wrong root (%v)", size, err)
+		}
+		want, err := tlog.StoredHashes(size, []byte{byte(size)}, stored)
+		if got := tree.Append(tlog.RecordHash([]byte{byte(size)})); err != nil || !slices.Equal(got, want) {
+			t.Fatalf("size %d: wrong stored hashes (%v)", size, err)
+		}
+		stored = append(stored, want...)
+	}
+}
+
+func TestLeafIsAsDocumented(t *testing.T) {
+	entry := evidence.Object{Trace: jcs.Int(1), After: jcs.Object(), Log: &evidence.Log{Index: 9, Time: 7}}
+	want := tlog.RecordHash([]byte(`{"dispatched":false,"members":{"after":"` + jcs.Sum([]byte("{}")).String() + `","trace":"` + jcs.Sum([]byte("1")).String() + `"},"time":7}`))
+	if entry.Leaf() != want || entry.Withhold().Leaf() != want || entry.Withhold().Withhold().Leaf() != want {
+		t.Error("the leaf is not the documented one")
+	}
+}
+
+func TestALogProvesTimeAndExecutor(t *testing.T) {
+	f := newFixture(t)
+	own, err := evidence.Observe(f.Executor, "b", sample.JSON(t, `{"paid":true}`), sample.Time+1)
+	testkit.Check(t, err)
+	log := f.export(f.call("a"), f.deny("z"), f.paid("a"), f.call("b"), own)
+	f.want("a established; z blocked/authorization-denied; b not-established/observer-not-independent; exit 6", lines(log...))
+	f.wantCompleteness(evidence.WholeLog)
+
+	const unproved = "a invalid/authorization-expired; z denied/authorization-denied; b invalid/authorization-expired; "
+	f.want(unproved+"!checkpoint-missing; exit 1", lines(log[:5]...))
+	f.wantCompleteness(evidence.BrokenLog)
+	f.want(unproved+"!log-size-mismatch; exit 1", lines(slices.Delete(slices.Clone(log), 4, 5)...))
+	f.want(unproved+"!log-out-of-sequence; exit 1", lines(slices.Delete(slices.Clone(log), 2, 3)...))
+	f.want(unproved+"!log-root-mismatch; exit 1", replaced(lines(log...), `"dispatched":true`, `"dispatched":false`))
+	f.want(unproved+"!checkpoint-invalid; exit 1", replaced(lines(log...), `\n5\n`, `\n05\n`))
+
+	for reason, change := range map[string]func(*trust.Entry){
+		"checkpoint-invalid": func(e *trust.Entry) { e.Revoked = true },
+		"key-retired":        func(e *trust.Entry) { e.NotAfter = sample.Time + 1 },
+	} {
+		keys := f.Entries()
+		change(&keys[1])
+		f.verifier.Trust = sample.Store(t, keys)
+		f.want(unproved+"!"+reason+"; exit 1", lines(log...))
+	}
+}
+
+func TestARetiredKeyCannotBackdateIntoALog(t *testing.T) {
+	f := newFixture(t)
+	log := lines(f.export(f.call("a"), f.paid("a"))...)
+	for _, key := range []int{0, 2} {
+		keys := f.Entries()
+		keys[key].NotAfter = sample.Time + 1
+		f.verifier.Trust = sample.Store(t, keys)
+		f.want("a invalid/key-retired; exit 1", log)
+	}
+}
+
+func TestAnotherGatewayOnTheLogIsNotIndependent(t *testing.T) {
+	f := newFixture(t)
+	keys := f.Entries()
+	keys[2].Roles = []trust.Role{trust.Observer, trust.Executor}
+	f.verifier.Trust = sample.Store(t, keys)
+	f.want("a not-established/observer-not-independent; exit 6", lines(f.export(f.call("a"), f.paid("a"))...))
+}
+
+func TestLooseObjectsBesideALog(t *testing.T) {
+	f := newFixture(t)
+	log := f.export(f.call("a"))
+	f.verifier.MaxAge = 100 * 365 * 24 * time.Hour
+	f.want("a established; exit 0", lines(log...), lines(f.paid("a")))
+	if f.wantCompleteness(evidence.WholeLog); f.summary.Unlogged != 1 {
+		t.Errorf("%d unlogged objects", f.summary.Unlogged)
+	}
+	f.want("a established; !log-entry-unlogged; exit 1", lines(log[0], f.paid("a"), log[1]))
+}
+
+func TestWithholdingNeverPasses(t *testing.T) {
+	f := newFixture(t)
+	log := f.export(f.call("a"), f.paid("a"), f.seen("a", `{"paid":false}`))
+	for i, want := range []string{"a withheld/content-withheld; exit 6", "a contradicted; exit 5", "a withheld/content-withheld; exit 6"} {
+		partial := slices.Clone(log)
+		partial[i] = partial[i].Withhold()
+		f.want(want, lines(partial...))
+		f.wantCompleteness(evidence.WholeLog)
+	}
+	hidden := log[0].Withhold()
+	hidden.Log.Withheld["bridge"], hidden.Bridge = hidden.Bridge.Digest(), jcs.Value{}
+	if got := f.verify(lines(hidden, log[1], log[2], log[3])); !strings.HasPrefix(got, "? invalid/object-malformed") {
+		t.Errorf("withholding a signed artifact: %s", got)
+	}
+}
+
+func TestExtract(t *testing.T) {
+	f := newFixture(t)
+	log := f.export(f.call("a"), f.call("b"), f.paid("b"), f.paid("a"), f.deny("z"))
+	var tree evidence.Frontier
+	var stored hashes
+	for _, entry := range log[:5] {
+		stored = append(stored, tree.Append(entry.Leaf())...)
+	}
+	for _, entry := range log[:5] {
+		var err error
+		entry.Log.Proof, err = tlog.ProveRecord(5, entry.Log.Index, stored)
+		testkit.Check(t, err)
+	}
+	f.want("b established; exit 0", lines(log[1], log[2], log[5]))
+	f.wantCompleteness(evidence.Extract)
+	f.want("b established; a established; exit 0", lines(log[1], log[2], log[5], log[0], log[3], log[5]))
+	f.want("b invalid/authorization-expired; !log-out-of-sequence; exit 1", lines(log[1], log[2], log[2], log[5]))
+	log[2].Log.Time++
+	f.want("b invalid/authorization-expired; !log-proof-invalid; exit 1", lines(log[1], log[2], log[5]))
+}
+
+func TestSince(t *testing.T) {
+	f := newFixture(t)
+	f.verifier.Since = f.export(f.call("a"), f.paid("a"))[2].Checkpoint
+	f.want("a established; z blocked/authorization-denied; exit 0", lines(f.export(f.call("a"), f.paid("a"), f.deny("z"))...))
+	if f.summary.Extends == nil || *f.summary.Extends != 2 {
+		t.Errorf("extends %v", f.summary.Extends)
+	}
+	f.want("a not-established/successor-absent; !log-not-extended; exit 1", lines(f.export(f.call("a"))...))
+	f.want("a established; z blocked/authorization-denied; !log-not-extended; exit 1", lines(f.export(f.call("a"), f.deny("z"), f.paid("a"))...))
+	f.verifier.At, f.verifier.Executor = time.Unix(sample.Time+2, 0), "gate"
+	f.want("a established; !log-not-extended; exit 1", lines(f.call("a"), f.paid("a")))
+}
