@@ -116,6 +116,7 @@ func (p *Policy) Match(c Call) (*Rule, error) { return p.match(newScope(c)) }
 func (p *Policy) match(s *scope) (*Rule, error) {
 	var doubt error
 	found := p.fallback
+	s.missed = nil
 	for _, rule := range p.rules {
 		if !rule.covers(s.call.Tool) {
 			continue
@@ -128,6 +129,7 @@ func (p *Policy) match(s *scope) (*Rule, error) {
 		if err != nil && (rule.Decision != Allow || errors.Is(err, errCost)) {
 			return nil, &WhenError{rule, err}
 		}
+		s.missed = append(s.missed, Miss{rule, err})
 		if err != nil && doubt == nil {
 			doubt = &WhenError{rule, err}
 		}
@@ -144,6 +146,14 @@ type Ruling struct {
 	Declaration jcs.Value
 	// Cause, if set, is why no rule could be trusted with the call. Rule is then a denial.
 	Cause error
+	// Missed is the earlier rules that cover the tool.
+	Missed []Miss
+}
+
+// A Miss is a rule that was passed over because its `when` was false or, with Err, undecidable.
+type Miss struct {
+	Rule *Rule
+	Err  error
 }
 
 // Decide is [Policy.Match] for a gate, which has yet to sign the declaration.
@@ -170,7 +180,7 @@ func (p *Policy) Decide(c Call) Ruling {
 		}
 		rule = &Rule{Line: line, Impact: DefaultImpact, Decision: Deny, Independent: true}
 	}
-	return Ruling{Rule: rule, Declaration: declare(draft, rule), Cause: err}
+	return Ruling{Rule: rule, Declaration: declare(draft, rule), Cause: err, Missed: s.missed}
 }
 
 func declare(draft jcs.Value, rule *Rule) jcs.Value {

@@ -68,6 +68,7 @@ func TestDoubtNeverEndsInAllow(t *testing.T) {
 		{`args.path == "b"`, `{"path":"a","Path":"b"}`, "differ only in case"},
 		{`args.a == 1`, `{"a":1,"b":[{"task":1,"taſK":2}]}`, "differ only in case"},
 		{`has(args.force)`, `{"Force":true}`, `"Force" where the rule has "force"`},
+		{`has(args.dryRun)`, `{"dryrun":true}`, `"dryrun" where the rule has "dryRun"`},
 		{`!has(args.force)`, `{"FORCE":true}`, "ignore case"},
 		{`!has(args.force) || true`, `{"FORCE":true}`, "ignore case"},
 		{`"force" in args`, `{"Force":true}`, "ignore case"},
@@ -171,4 +172,22 @@ func TestConcurrentUse(t *testing.T) {
 		})
 	}
 	group.Wait()
+}
+
+func TestUnreachable(t *testing.T) {
+	var lines []int
+	for _, rule := range parse(t, `rules:
+  - {tool: "read_*", decision: allow}
+  - {tool: read_secret, decision: deny}
+  - {tool: [read_a, write], when: has(args.a), decision: deny}
+  - {tool: write, decision: ask}
+  - {tool: [write, "read_*"], decision: deny}
+  - {tool: "*", decision: ask}
+  - {tool: "x?", decision: deny}
+`).Unreachable() {
+		lines = append(lines, rule.Line)
+	}
+	if fmt.Sprint(lines) != "[3 6 8]" {
+		t.Errorf("got lines %v", lines)
+	}
 }

@@ -1,10 +1,12 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
@@ -25,6 +27,7 @@ type scope struct {
 	ambiguous error      // why no `when` can be trusted with these arguments
 	when      *Predicate // the one being evaluated, if any
 	misspelt  error      // it looked for a name that the call has in another case
+	missed    []Miss
 }
 
 func newScope(c Call) *scope {
@@ -129,24 +132,34 @@ func convertToType(v ref.Val, to ref.Type) ref.Val {
 // An object is a CEL map.
 type object struct {
 	lazy
-	names   []string
-	members map[string]*member
-	folded  map[string]string // names by their folded form
+	members []member          // sorted by name
+	names   []string          // for iterating
+	folded  map[string]string // names that folding changes, by their folded form
 }
 
 type member struct {
+	name      string
 	json      jcs.Value
 	converted ref.Val
 }
 
 func (o *object) load() *object {
 	if o.members == nil {
-		o.members = map[string]*member{}
 		for name, value := range o.json.Members() {
-			o.names, o.members[name] = append(o.names, name), &member{json: value}
+			o.members = append(o.members, member{name: name, json: value})
 		}
+		// Canonical order, which is by UTF-16, is nearly this already.
+		slices.SortFunc(o.members, func(a, b member) int { return strings.Compare(a.name, b.name) })
 	}
 	return o
+}
+
+func (o *object) member(name string) *member {
+	i, ok := slices.BinarySearchFunc(o.load().members, name, func(m member, name string) int { return strings.Compare(m.name, name) })
+	if !ok {
+		return nil
+	}
+	return &o.members[i]
 }
 
 func (o *object) Find(key ref.Val) (ref.Val, bool) {
@@ -154,7 +167,7 @@ func (o *object) Find(key ref.Val) (ref.Val, bool) {
 	if !ok {
 		return nil, false
 	}
-	if m := o.load().members[string(name)]; m != nil {
+	if m := o.member(string(name)); m != nil {
 		return o.scope.once(&m.converted, m.json), true
 	}
 	o.noteMissing(string(name))
@@ -167,21 +180,28 @@ func (o *object) noteMissing(name string) {
 		return
 	}
 	if o.folded == nil {
-		o.folded = make(map[string]string, len(o.names))
-		for _, own := range o.names {
-			o.folded[fold(own)] = own
+		o.folded = map[string]string{}
+		for _, m := range o.members {
+			if folded := fold(m.name); folded != m.name {
+				o.folded[folded] = m.name
+			}
 		}
 	}
-	if own, ok := o.folded[fold(name)]; ok {
-		o.scope.misspelt = fmt.Errorf("the call has %.64q where the rule has %.64q, and a server may ignore case", own, name)
+	folded := fold(name)
+	if own, ok := o.folded[folded]; ok || o.member(folded) != nil {
+		o.scope.misspelt = fmt.Errorf("the call has %.64q where the rule has %.64q, and a server may ignore case", cmp.Or(own, folded), name)
 	}
 }
 
 func (o *object) Iterator() traits.Iterator {
-	o.load()
+	if o.names == nil {
+		for _, m := range o.load().members {
+			o.names = append(o.names, m.name)
+		}
+	}
 	if when := o.scope.when; when != nil { // it may compare the names with any of its constants
 		for _, literal := range when.literals {
-			if o.members[literal] == nil {
+			if o.member(literal) == nil {
 				o.noteMissing(literal)
 			}
 		}
@@ -211,7 +231,7 @@ func (o *object) Equal(other ref.Val) ref.Val {
 	return types.False
 }
 
-func (o *object) Size() ref.Val                     { return types.Int(len(o.load().names)) }
+func (o *object) Size() ref.Val                     { return types.Int(len(o.load().members)) }
 func (o *object) Type() ref.Type                    { return types.MapType }
 func (o *object) ConvertToType(to ref.Type) ref.Val { return convertToType(o, to) }
 

@@ -2,8 +2,10 @@ package policy
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -24,48 +26,58 @@ func (e *TwinError) Error() string {
 func CheckTwins(v jcs.Value, depth int) error {
 	// One pass over the canonical text: walking members would read a value
 	// again for each level above it.
-	var open []map[string]string // for each open bracket, the names so far by their folded form
+	type name struct{ folded, own string }
+	var names []name // of all the open objects
+	var open []int   // for each open bracket, where its names start
 	text := v.String()
 	for i := 0; i < len(text); i++ {
 		switch text[i] {
 		case '{', '[':
-			open = append(open, nil)
+			open = append(open, len(names))
 		case '}', ']':
-			open = open[:len(open)-1]
+			start := open[len(open)-1]
+			closed := names[start:]
+			slices.SortFunc(closed, func(a, b name) int { return strings.Compare(a.folded, b.folded) })
+			for k := 1; k < len(closed); k++ {
+				if a, b := closed[k-1], closed[k]; a.folded == b.folded {
+					return &TwinError{min(a.own, b.own), max(a.own, b.own)}
+				}
+			}
+			names, open = names[:start], open[:len(open)-1]
 		case '"':
-			start := i
+			start, escaped := i, false
 			for i++; text[i] != '"'; i++ {
 				if text[i] == '\\' {
-					i++
+					i, escaped = i+1, true
 				}
 			}
 			if len(open) == 0 || len(open) > depth || text[i+1] != ':' {
 				continue
 			}
-			unquoted, _ := jsontext.AppendUnquote(nil, text[start:i+1]) // canonical, so valid
-			name, seen := string(unquoted), &open[len(open)-1]
-			folded := fold(name)
-			if first, ok := (*seen)[folded]; ok {
-				return &TwinError{first, name}
+			own := text[start+1 : i]
+			if escaped {
+				unquoted, _ := jsontext.AppendUnquote(nil, text[start:i+1]) // canonical, so valid
+				own = string(unquoted)
 			}
-			if *seen == nil {
-				*seen = map[string]string{}
-			}
-			(*seen)[folded] = name
+			names = append(names, name{fold(own), own})
 		}
 	}
 	return nil
 }
 
 // fold gives the same result for two names exactly when [strings.EqualFold] holds.
+// It leaves lower-case ASCII as it is, which spares most names a copy.
 func fold(name string) string {
 	return strings.Map(func(r rune) rune {
-		for {
-			next := unicode.SimpleFold(r)
-			if next <= r {
-				return next // the cycle has wrapped round to its smallest member
+		for r >= utf8.RuneSelf {
+			previous := r
+			if r = unicode.SimpleFold(r); r <= previous {
+				break // the cycle has wrapped round to its smallest member
 			}
-			r = next
 		}
+		if 'A' <= r && r <= 'Z' {
+			r += 'a' - 'A'
+		}
+		return r
 	}, name)
 }

@@ -2,4 +2,8 @@ package main
 
 import "github.com/spf13/cobra"
 
-func (a *app) policyCommands() []*cobra.Command { return nil }
+func (a *app) policyCommands() []*cobra.Command {
+	return []*cobra.Command{
+		parentCommand("policy", "Check and draft the rules that decide calls", a.policyCheckCommand()),
+	}
+}
