@@ -41,6 +41,15 @@ func (l *Ledger) Memo(ctx context.Context, key string) (value []byte, err error)
 	return value, err
 }
 
+// Remember stores a memo by itself, in place of any with the same key.
+func (w *Writer) Remember(ctx context.Context, m Memo) error {
+	return w.submit(ctx, &job{first: func(ctx context.Context, s *session, _ *head) error {
+		_, err := s.exec(ctx, `INSERT INTO tallystick_memos VALUES ($1, $2, $3)
+			ON CONFLICT (key) DO UPDATE SET expires = excluded.expires, value = excluded.value`, memoKey(m.Key), m.ExpiresAt, m.Value)
+		return err
+	}})
+}
+
 // memoKey gives every key the same length, whatever a client chose.
 func memoKey(key string) []byte {
 	digest := jcs.Sum([]byte(key))

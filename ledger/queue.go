@@ -81,7 +81,13 @@ func (w *Writer) Ask(ctx context.Context, server string, call evidence.Object, e
 		} else if purged {
 			h.queue++
 		}
-		if existing, err := readRequest(ctx, s, "key", key[:]); !errors.Is(err, ErrNoRequest) {
+		switch existing, err := readRequest(ctx, s, "key", key[:]); {
+		case errors.Is(err, ErrCorrupt), errors.Is(err, ErrExpired): // it must not stand in the way of asking again
+			h.answers++
+			if _, err := s.exec(ctx, `DELETE FROM tallystick_requests WHERE key = $1`, key[:]); err != nil {
+				return err
+			}
+		case !errors.Is(err, ErrNoRequest):
 			r = existing
 			return err
 		}

@@ -131,7 +131,7 @@ func (l *Ledger) transact(ctx context.Context, body func(*session) error) error 
 	if err != nil {
 		return err
 	}
-	err = body(l.session)
+	err = ownTimeout(ctx, body(l.session))
 	// From here on, the caller's giving up must not leave the outcome in doubt.
 	ctx = context.WithoutCancel(ctx)
 	if err != nil {
@@ -142,14 +142,23 @@ func (l *Ledger) transact(ctx context.Context, body func(*session) error) error 
 	}
 	if _, err := l.session.exec(ctx, "COMMIT"); err != nil {
 		l.dropSession()
-		return fmt.Errorf("%w: %w", ErrUncertain, err)
+		return fmt.Errorf("%w: %w", ErrUncertain, ownTimeout(ctx, err))
 	}
 	return nil
+}
+
+// ownTimeout keeps the store's deadline from passing for the caller's.
+func ownTimeout(ctx context.Context, err error) error {
+	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		return fmt.Errorf("%w: the database did not answer in time", ErrBusy)
+	}
+	return err
 }
 
 func (l *Ledger) begin(ctx context.Context) (err error) {
 	defer func() {
 		if err != nil {
+			err = ownTimeout(ctx, err)
 			l.dropSession()
 		}
 	}()

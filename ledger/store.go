@@ -166,6 +166,12 @@ type reader interface {
 
 func (l *Ledger) read(ctx context.Context, query string, args []any, each func(*sql.Rows) error) error {
 	rows, err := l.db.QueryContext(ctx, query, args...)
+	if err != nil && ctx.Err() == nil {
+		// If the database has restarted, every idle connection is dead.
+		l.db.SetMaxIdleConns(0)
+		l.db.SetMaxIdleConns(maxConnections)
+		rows, err = l.db.QueryContext(ctx, query, args...)
+	}
 	if err != nil {
 		return err
 	}

@@ -43,7 +43,7 @@ var errSealed = errors.New("another writer sealed these calls first")
 type job struct {
 	entries []Entry
 	drafts  []draft
-	seal    func(*head) error // set by Seal
+	first   func(context.Context, *session, *head) error // what Seal or Remember does in the commit
 	done    chan error
 }
 
@@ -270,8 +270,8 @@ func (w *Writer) extend(ctx context.Context, s *session, h *head, batch []*job) 
 	w.tree = t
 	rows := make([]row, 0, len(batch))
 	for _, j := range batch {
-		if j.seal != nil {
-			if err := j.seal(h); err != nil {
+		if j.first != nil {
+			if err := j.first(ctx, s, h); err != nil {
 				return tree{}, err
 			}
 		}

@@ -1,10 +1,13 @@
 package main
 
 import (
+	"bytes"
 	"errors"
+	"io"
 
 	"github.com/spf13/cobra"
 
+	"github.com/tallystick-project/tallystick/internal/display"
 	"github.com/tallystick-project/tallystick/ledger"
 )
 
@@ -32,10 +35,14 @@ call's arguments, such as a short secret, can confirm the guess.`,
 			return err
 		}
 		defer l.Close()
+		out := a.stdout
+		if display.IsTerminal(out) {
+			out = &visibleLines{to: out}
+		}
 		if cmd.Flags().Changed("id") {
-			err = l.Extract(cmd.Context(), a.stdout, options, *ids...)
+			err = l.Extract(cmd.Context(), out, options, *ids...)
 		} else {
-			err = l.Export(cmd.Context(), a.stdout, options)
+			err = l.Export(cmd.Context(), out, options)
 		}
 		if errors.Is(err, ledger.ErrNotFound) {
 			return withHint(err, "tallystick log lists the ids")
@@ -43,4 +50,23 @@ call's arguments, such as a short secret, can confirm the guess.`,
 		return withLedgerHint(err)
 	}
 	return cmd
+}
+
+// visibleLines escapes hidden characters in JSON Lines, which leaves their values as they are.
+type visibleLines struct {
+	to   io.Writer
+	line []byte
+}
+
+func (v *visibleLines) Write(p []byte) (int, error) {
+	for part := range bytes.Lines(p) {
+		v.line = append(v.line, part...)
+		if line, whole := bytes.CutSuffix(v.line, []byte("\n")); whole {
+			if _, err := v.to.Write(append(display.JSON(line), '\n')); err != nil {
+				return 0, err
+			}
+			v.line = v.line[:0]
+		}
+	}
+	return len(p), nil
 }
