@@ -35,6 +35,9 @@ type KeyFile struct {
 
 // LoadKeyFile is [ParseKeyFile] on a file.
 func LoadKeyFile(path string) (*KeyFile, error) {
+	if strings.Contains(path, "-----BEGIN") || strings.Contains(path, `"d"`) { // an error would quote the path
+		return nil, errors.New("a key was given in place of the name of its file")
+	}
 	data, err := textfile.Read(path)
 	if err != nil {
 		return nil, err

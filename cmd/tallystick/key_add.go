@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tallystick-project/tallystick/internal/display"
 	"github.com/tallystick-project/tallystick/internal/statedir"
 	"github.com/tallystick-project/tallystick/trust"
 )
@@ -74,10 +75,18 @@ func (a *app) newLooseKey(format, name, path string, entry trust.Entry, passphra
 	if format == formatJSON {
 		return printJSON(a.stdout, map[string]string{"kid": entry.ID, "private": path, "public": publicPath, "thumbprint": thumbprint})
 	}
-	_, err = fmt.Fprintf(a.stdout, "Wrote the private key to %q, and its public half to %q.\nWhere the trust store is, run:\n\n  tallystick key trust %[2]q --role %s\n",
-		path, publicPath, commaList(entry.Roles))
+	_, err = fmt.Fprintf(a.stdout, looseKeyReport, display.Line(path), display.Line(publicPath), display.Line(entry.ID), commaList(entry.Roles))
 	return err
 }
+
+const looseKeyReport = `private key  %s
+public key   %s
+kid          %s
+
+Copy the public key to where the trust store is, and there run:
+
+  tallystick key trust FILE --role %s
+`
 
 func (a *app) keyTrustCommand() *cobra.Command {
 	cmd := &cobra.Command{

@@ -1,0 +1,164 @@
+package trust_test
+
+import (
+	"bytes"
+	"crypto/ecdsa"
+	"crypto/ed25519"
+	"crypto/elliptic"
+	"crypto/rand"
+	"encoding/asn1"
+	"encoding/pem"
+	"errors"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"golang.org/x/crypto/ssh/agent"
+
+	"github.com/tallystick-project/tallystick/internal/testkit"
+	"github.com/tallystick-project/tallystick/trust"
+)
+
+const rfcPrivate = `{"kid":"rfc","identity":"8037","d":"` + rfcSeed + "\",\n" + `"kty":"OKP","crv":"Ed25519","x":"11qYAYKxCrfVS_7TyWQHOg7hcvPapiMlrwIaaPcHURo"}`
+
+func sample(name string) string { return string(must(os.ReadFile(filepath.Join("testdata", name)))) }
+
+func TestKeyFilesAsPeopleSaveThem(t *testing.T) {
+	for name, c := range map[string]struct {
+		private, public string
+		encrypted       bool
+	}{
+		"jwk":               {rfcPrivate, rfcPublic, false},
+		"pkcs8":             {sample("pkcs8.pem"), sample("public.pem"), false},
+		"pkcs8 pbkdf2":      {sample("pkcs8-encrypted.pem"), sample("public.pem"), true},
+		"pkcs8 scrypt":      {sample("pkcs8-scrypt.pem"), sample("public.pem"), true},
+		"openssh":           {sample("openssh"), sample("openssh.pub"), false},
+		"openssh encrypted": {sample("openssh-encrypted"), sample("openssh.pub"), true},
+	} {
+		for form, data := range savedForms(c.private) {
+			t.Run(name+" "+form, func(t *testing.T) {
+				file := must(trust.LoadKeyFile(tempFile(t, data)))
+				half := must(trust.LoadKeyFile(tempFile(t, savedForms(c.public)[form])))
+				if file.Encrypted != c.encrypted || !file.IsPrivate() || half.IsPrivate() {
+					t.Errorf("got %+v and %+v", file, half)
+				}
+				signer := must(trust.NewSigner("a", "", must(file.Unlock([]byte("sesame")))))
+				if !ed25519.Verify(half.PublicKey, []byte("m"), must(signer.Sign([]byte("m")))) {
+					t.Error("the two halves do not match")
+				}
+			})
+		}
+	}
+	if file := must(trust.ParseKeyFile([]byte(rfcPrivate))); file.ID != "rfc" || file.Identity != "8037" {
+		t.Errorf("got the names %q and %q", file.ID, file.Identity)
+	}
+}
+
+func TestUnlockRefusals(t *testing.T) {
+	for _, c := range []struct {
+		file, passphrase string
+		want             error
+	}{
+		{"pkcs8-encrypted.pem", "", trust.ErrNeedPassphrase},
+		{"pkcs8-encrypted.pem", "Sesame", trust.ErrWrongPassphrase},
+		{"openssh-encrypted", "", trust.ErrNeedPassphrase},
+		{"openssh-encrypted", "Sesame", trust.ErrWrongPassphrase},
+		{"openssh.pub", "", trust.ErrPublicOnly},
+	} {
+		if _, err := must(trust.ParseKeyFile([]byte(sample(c.file)))).Unlock([]byte(c.passphrase)); !errors.Is(err, c.want) {
+			t.Errorf("%s with %q: got %v, want %v", c.file, c.passphrase, err, c.want)
+		}
+	}
+}
+
+func TestCiphertextOfABrokenLength(t *testing.T) {
+	block, _ := pem.Decode([]byte(sample("pkcs8-encrypted.pem")))
+	var info struct {
+		Algorithm  asn1.RawValue
+		Ciphertext []byte
+	}
+	must(asn1.Unmarshal(block.Bytes, &info))
+	info.Ciphertext = info.Ciphertext[1:]
+	block.Bytes = must(asn1.Marshal(info))
+	_, err := must(trust.ParseKeyFile(pem.EncodeToMemory(block))).Unlock([]byte("sesame"))
+	wantError(t, err, "damaged")
+}
+
+func TestKeyFileRefusalsNameTheCauseAndNotTheKey(t *testing.T) {
+	pkcs8 := sample("pkcs8.pem")
+	for _, c := range []struct{ data, want string }{
+		{" \n", "empty"},
+		{rfcSeed, "not a key file"},
+		{rfcPrivate[:len(rfcPrivate)-1], "line 2: the JWK is not valid JSON"},
+		{set(rfcPrivate), "JWK Set"},
+		{strings.Replace(rfcPrivate, rfcSeed, rfcSeed+"=", 1), "d must be 43 characters"},
+		{strings.Replace(rfcPrivate, rfcSeed, b64(private(0).Seed()), 1), "public half does not belong"},
+		{pkcs8[:len(pkcs8)-20], "cut off"},
+		{strings.ReplaceAll(pkcs8, "\n", " "), "lost its line breaks"},
+		{pkcs8 + sample("openssh"), "several PEM blocks"},
+		{strings.ReplaceAll(pkcs8, "PRIVATE KEY", "CERTIFICATE"), "not an Ed25519 key"},
+		{sample("p256.pem"), "must be Ed25519"},
+		{sample("ecdsa.pub"), "must be Ed25519, not ecdsa-sha2-nistp256"},
+		{sample("openssh.pub") + sample("ecdsa.pub"), "several keys"},
+	} {
+		t.Run(c.want, func(t *testing.T) {
+			_, err := trust.ParseKeyFile([]byte(c.data))
+			wantError(t, err, c.want)
+			if err != nil && (strings.Contains(err.Error(), rfcSeed[:8]) || strings.Contains(err.Error(), strings.Split(pkcs8, "\n")[1][24:32])) {
+				t.Errorf("the error quotes the key: %v", err)
+			}
+		})
+	}
+	for _, pasted := range []string{pkcs8, rfcPrivate} {
+		_, err := trust.LoadKeyFile(pasted)
+		wantError(t, err, "in place of the name of its file")
+	}
+}
+
+func FuzzParseKeyFile(f *testing.F) {
+	f.Add([]byte(rfcPrivate))
+	for _, name := range []string{"pkcs8.pem", "public.pem", "openssh", "openssh-encrypted", "openssh.pub"} {
+		f.Add([]byte(sample(name)))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		file, err := trust.ParseKeyFile(data)
+		if err != nil || file.Encrypted {
+			return
+		}
+		testkit.Check(t, trust.CheckPublicKey(file.PublicKey))
+		if file.IsPrivate() && !ed25519.Verify(file.PublicKey, data, must(must(trust.NewSigner("a", "", must(file.Unlock(nil)))).Sign(data))) {
+			t.Error("the two halves do not match")
+		}
+	})
+}
+
+func TestAgent(t *testing.T) {
+	keyring := agent.NewKeyring()
+	testkit.Check(t, keyring.Add(agent.AddedKey{PrivateKey: must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))}))
+	testkit.Check(t, keyring.Add(agent.AddedKey{PrivateKey: private(0)}))
+	socket := filepath.Join(t.TempDir(), "s")
+	listener := must(net.Listen("unix", socket))
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			_ = agent.ServeAgent(keyring, conn) // until the client hangs up
+			conn.Close()
+		}
+	}()
+
+	keys := must(trust.AgentKeys(socket))
+	if len(keys) != 1 {
+		t.Fatalf("got %d keys, want only the Ed25519 one", len(keys))
+	}
+	signer := must(trust.NewSigner("a", "", keys[0]))
+	if !bytes.Equal(must(signer.Sign([]byte("m"))), ed25519.Sign(private(0), []byte("m"))) {
+		t.Error("the agent's signature is not the key's")
+	}
+	testkit.Check(t, keyring.RemoveAll())
+	_, err := signer.Sign([]byte("m"))
+	wantError(t, err, `signing with key "a"`)
+	listener.Close()
+	_, err = trust.AgentKeys(socket)
+	wantError(t, err, "reaching ssh-agent")
+}
