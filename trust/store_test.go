@@ -6,9 +6,11 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -243,6 +245,25 @@ func TestGlob(t *testing.T) {
 	}
 	_, err := trust.CompileGlob("")
 	wantError(t, err, "empty")
+}
+
+func TestGlobAgreesWithRegexp(t *testing.T) {
+	terms := [][2]string{{"a", "a"}, {"b", "b"}, {"é", "é"}, {"*", ".*"}, {"*", ".*"}, {"?", "."}, {"[!a]", "[^a]"}, {"{a,ab,b*}", "(a|ab|b.*)"}}
+	letters := []string{"a", "a", "b", "é", "/", "\n"}
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 2000 {
+		var pattern, expression string
+		for range 1 + random.IntN(5) {
+			term := terms[random.IntN(len(terms))]
+			pattern, expression = pattern+term[0], expression+term[1]
+		}
+		glob, oracle := must(trust.CompileGlob(pattern)), regexp.MustCompile("(?s)^"+expression+"$")
+		for name := ""; len(name) < 10; name += letters[random.IntN(len(letters))] {
+			if glob.Match(name) != oracle.MatchString(name) {
+				t.Fatalf("%q on %q: got %v", pattern, name, glob.Match(name))
+			}
+		}
+	}
 }
 
 func FuzzParseStore(f *testing.F) {
