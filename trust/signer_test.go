@@ -94,7 +94,7 @@ func TestPrintingHidesThePrivateKey(t *testing.T) {
 	file := must(trust.ParseKeyFile([]byte(rfcPrivate)))
 	key := must(file.Unlock(nil)).(ed25519.PrivateKey)
 	printed := fmt.Sprintf("%+v %+v", *must(trust.NewSigner("a", "", key)), *file)
-	for _, secret := range []string{strings.Trim(fmt.Sprint(key.Seed()), "[]"), rfcSeed} {
+	for _, secret := range []string{strings.Trim(fmt.Sprintf("%d", key.Seed()), "[]"), rfcSeed} {
 		if strings.Contains(printed, secret) {
 			t.Errorf("printed %s", printed)
 		}
