@@ -144,7 +144,11 @@ func (a *app) listRules(name string, p *policy.Policy, format string) error {
 	if err := table.Flush(a.stdout); err != nil {
 		return err
 	}
-	_, err := fmt.Fprintf(a.stdout, "\n%s is valid.\n", display.Line(name))
+	return a.printValid(name)
+}
+
+func (a *app) printValid(name string) error {
+	_, err := fmt.Fprintf(a.stdout, "%s is valid.\n", display.Line(name))
 	return err
 }
 
