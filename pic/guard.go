@@ -1,0 +1,48 @@
+package pic
+
+import "github.com/tallystick-project/tallystick/jcs"
+
+// The tool arguments that carry PIC's own data, and never reach the tool.
+const (
+	ProposalArgument  = "__pic"
+	RequestIDArgument = "__pic_request_id"
+)
+
+// Separate splits a tool's arguments into the live ones and the proposal, which is absent if there is none.
+func Separate(arguments jcs.Value) (live, proposal jcs.Value) {
+	var requestID jcs.Value
+	arguments.Fields([]string{ProposalArgument, RequestIDArgument}, &proposal, &requestID)
+	if proposal.IsZero() && requestID.IsZero() {
+		return arguments, jcs.Value{}
+	}
+	if proposal.Kind() == jcs.KindNull {
+		proposal = jcs.Value{}
+	}
+	return arguments.With(ProposalArgument, jcs.Value{}).With(RequestIDArgument, jcs.Value{}), proposal
+}
+
+// Guard is PIC's MCP guard: it verifies the proposal for an invoked tool, and binds
+// it to the live arguments. Both results are nil if there is no proposal and the
+// policy needs none. The error is an [*Error].
+func Guard(tool string, proposal, live jcs.Value, o Options) (*Verified, error) {
+	switch kind := proposal.Kind(); {
+	case tool == "":
+		return nil, block(InvalidRequest, "the tool has no name")
+	case kind == jcs.KindAbsent || kind == jcs.KindNull:
+		if o.Policy.RequiresProposal(tool) {
+			return nil, block(InvalidRequest, "the tool %.80q needs a proposal in the argument %s", tool, ProposalArgument)
+		}
+		return nil, nil
+	case kind != jcs.KindObject && kind != jcs.KindRefused:
+		return nil, block(InvalidRequest, "%s must be an object", ProposalArgument)
+	}
+	o.Tool = tool
+	verified, err := Verify(proposal, o)
+	if err != nil {
+		return nil, err
+	}
+	if !live.Equal(proposal.Get("action").Get("args")) {
+		return nil, block(ArgBindingMismatch, "the call's arguments are not the proposal's action.args")
+	}
+	return verified, nil
+}

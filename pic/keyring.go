@@ -1,0 +1,125 @@
+package pic
+
+import (
+	"crypto/ed25519"
+	"crypto/x509"
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/tallystick-project/tallystick/internal/shape"
+	"github.com/tallystick-project/tallystick/jcs"
+	"github.com/tallystick-project/tallystick/trust"
+)
+
+// A Keyring holds the keys that may vouch for provenance. A nil Keyring is empty.
+type Keyring struct {
+	keys    map[string]ringKey
+	revoked map[string]bool
+}
+
+type ringKey struct {
+	public ed25519.PublicKey
+	expiry *time.Time
+}
+
+// ParseKeyring reads pic_keys.json, with trusted_keys or as a flat map. One bad
+// entry spoils the file. Unlike upstream, revoked_keys counts in both forms.
+func ParseKeyring(data []byte) (*Keyring, error) {
+	file, err := jcs.Parse(data)
+	if err != nil {
+		return nil, err
+	}
+	ring := &Keyring{keys: map[string]ringKey{}, revoked: map[string]bool{}}
+	if revoked := file.Get("revoked_keys"); revoked.Kind() != jcs.KindAbsent && revoked.Kind() != jcs.KindNull {
+		if err := shape.Array(shape.String())(revoked); err != nil {
+			return nil, errors.New("revoked_keys must be a list of key ids")
+		}
+		for id := range revoked.Elements() {
+			ring.revoked[strings.TrimSpace(shape.Text(id))] = true
+		}
+	}
+	keys := file.Get("trusted_keys")
+	if keys.Kind() != jcs.KindObject {
+		keys = file.With("revoked_keys", jcs.Value{})
+	}
+	if keys.Kind() != jcs.KindObject {
+		return nil, errors.New("a keyring must be a JSON object")
+	}
+	for id, entry := range keys.Members() {
+		id = strings.TrimSpace(id)
+		if _, repeated := ring.keys[id]; repeated || id == "" {
+			return nil, fmt.Errorf("key id %.80q is empty or repeated", id)
+		}
+		if ring.keys[id], err = parseRingKey(entry); err != nil {
+			return nil, fmt.Errorf("key %.80q: %w", id, err)
+		}
+	}
+	return ring, nil
+}
+
+func parseRingKey(entry jcs.Value) (key ringKey, err error) {
+	if expiry := entry.Get("expires_at"); expiry.Kind() != jcs.KindAbsent && expiry.Kind() != jcs.KindNull {
+		if key.expiry = parseISOTime(shape.Text(expiry)); key.expiry == nil {
+			return key, errors.New("expires_at must be an ISO 8601 time, such as 2030-01-01T00:00:00Z")
+		}
+	}
+	if entry.Kind() == jcs.KindObject {
+		entry = entry.Get("public_key")
+	}
+	if key.public = decodeKey(strings.TrimSpace(shape.Text(entry))); len(key.public) != ed25519.PublicKeySize {
+		return key, errors.New("want an Ed25519 public key as PEM, hex or base64")
+	}
+	return key, trust.CheckPublicKey(key.public)
+}
+
+// decodeKey returns nil for what it cannot read.
+func decodeKey(s string) ed25519.PublicKey {
+	if block, _ := pem.Decode([]byte(s)); block != nil {
+		parsed, _ := x509.ParsePKIXPublicKey(block.Bytes)
+		public, _ := parsed.(ed25519.PublicKey)
+		return public
+	}
+	if public, err := hex.DecodeString(strings.TrimPrefix(strings.ToLower(s), "0x")); err == nil && len(public) == ed25519.PublicKeySize {
+		return public
+	}
+	public, err := base64.RawStdEncoding.DecodeString(strings.NewReplacer("-", "+", "_", "/").Replace(strings.TrimRight(s, "=")))
+	if err != nil {
+		return nil
+	}
+	return public
+}
+
+// parseISOTime takes a time without a zone as UTC.
+func parseISOTime(s string) *time.Time {
+	s = strings.Replace(strings.TrimSpace(s), " ", "T", 1)
+	for _, clock := range []string{"T15:04:05", "T15:04", ""} {
+		for _, zone := range []string{"Z07:00", "Z0700", ""} {
+			if t, err := time.Parse(time.DateOnly+clock+zone, s); err == nil {
+				return &t
+			}
+		}
+	}
+	return nil
+}
+
+func (r *Keyring) active(id string, clock func() time.Time) (ed25519.PublicKey, error) {
+	if r == nil {
+		return nil, errors.New("there is no keyring; name one with PIC_KEYS_PATH")
+	}
+	id = strings.TrimSpace(id)
+	switch key, known := r.keys[id]; {
+	case r.revoked[id]:
+		return nil, fmt.Errorf("key %.80q is revoked", id)
+	case !known:
+		return nil, fmt.Errorf("key %.80q is not in the keyring", id)
+	case key.expiry != nil && (clock == nil || !clock().Before(*key.expiry)):
+		return nil, fmt.Errorf("key %.80q has expired", id)
+	default:
+		return key.public, nil
+	}
+}

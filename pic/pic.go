@@ -1,0 +1,140 @@
+// Package pic verifies PIC/1.0 action proposals (Core and Evidence, by the 0.9.1
+// rules) and computes their digests.
+//
+// A proposal is an agent's own account of why it calls a tool. One with a high
+// impact passes only if it cites a source that a trusted key has vouched for.
+// The zero [Options] are the strict ones.
+package pic
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tallystick-project/tallystick/internal/shape"
+	"github.com/tallystick-project/tallystick/jcs"
+)
+
+// A Code is one of PIC's portable error codes.
+type Code string
+
+// The codes.
+const (
+	InvalidRequest      Code = "PIC_INVALID_REQUEST"
+	LimitExceeded       Code = "PIC_LIMIT_EXCEEDED"
+	SchemaInvalid       Code = "PIC_SCHEMA_INVALID"
+	DuplicateID         Code = "PIC_DUPLICATE_ID"
+	ToolBindingMismatch Code = "PIC_TOOL_BINDING_MISMATCH"
+	EvidenceRequired    Code = "PIC_EVIDENCE_REQUIRED"
+	EvidenceFailed      Code = "PIC_EVIDENCE_FAILED"
+	VerifierFailed      Code = "PIC_VERIFIER_FAILED"
+	ArgBindingMismatch  Code = "PIC_ARG_BINDING_MISMATCH"
+	InternalError       Code = "PIC_INTERNAL_ERROR"
+)
+
+// An Error blocks a proposal.
+type Error struct {
+	Code    Code   `json:"code"`
+	Message string `json:"message"`
+}
+
+func (e *Error) Error() string { return string(e.Code) + ": " + e.Message }
+
+func block(code Code, format string, args ...any) error {
+	return &Error{code, fmt.Sprintf(format, args...)}
+}
+
+// Options configure verification.
+type Options struct {
+	// Tool, unless empty, is the tool that was invoked.
+	Tool string
+	// Impact is the caller's own rating of the call. If it or the policy's is high, the proposal is judged as high.
+	Impact  string
+	Policy  *Policy
+	Keyring *Keyring
+	// EvidenceRoot is the folder that hash evidence may name files in. If it is empty, there is none.
+	EvidenceRoot string
+	// Clock, such as time.Now, serves expiry and the time budget. If it is nil, whatever can expire has expired.
+	Clock func() time.Time
+
+	// UnsafeTrustDeclared believes provenance that calls itself trusted: it turns strict trust off.
+	UnsafeTrustDeclared bool
+	// UnsafeSkipEvidence checks only the shape of evidence, and never requires any.
+	UnsafeSkipEvidence bool
+}
+
+// Verified proves that a proposal passed under some options.
+type Verified struct {
+	proposal jcs.Value
+	impact   string
+}
+
+// Proposal returns the proposal.
+func (v *Verified) Proposal() jcs.Value { return v.proposal }
+
+// Impact returns the effective impact.
+func (v *Verified) Impact() string { return v.impact }
+
+// Digests returns the proposal's three digests.
+func (v *Verified) Digests() Digests { return digestsOf(v.proposal) }
+
+// Verify checks a proposal, which is best parsed under [jcs.SafeLiterals]; one that
+// was refused there is blocked here. The error is an [*Error].
+func Verify(proposal jcs.Value, o Options) (*Verified, error) {
+	var start time.Time
+	if o.Clock != nil {
+		start = o.Clock()
+	}
+	if err := checkLimits(proposal); err != nil {
+		return nil, err
+	}
+	if err := schema()(proposal); err != nil {
+		return nil, block(SchemaInvalid, "the proposal is malformed: %v", err)
+	}
+	trusted := map[string]bool{} // by provenance id
+	for source := range proposal.Get("provenance").Elements() {
+		id := shape.Text(source.Get("id"))
+		if _, repeated := trusted[id]; repeated {
+			return nil, block(DuplicateID, "two provenance entries have the id %.80q", id)
+		}
+		trusted[id] = o.UnsafeTrustDeclared && shape.Text(source.Get("trust")) == "trusted"
+	}
+	tool, declared := shape.Text(proposal.Get("action").Get("tool")), shape.Text(proposal.Get("impact"))
+	if o.Tool != "" && o.Tool != tool {
+		return nil, block(ToolBindingMismatch, "the proposal is for the tool %.80q, not %.80q", tool, o.Tool)
+	}
+
+	impact := cmp.Or(o.Policy.impactOf(tool), o.Impact, declared)
+	if isHigh(o.Impact) && !isHigh(impact) {
+		impact = o.Impact
+	}
+	if !o.UnsafeSkipEvidence {
+		if err := o.checkEvidence(proposal, impact, trusted); err != nil {
+			return nil, err
+		}
+	}
+	// Upstream looks only at the declared impact, which lets an agent talk a payment down to a read.
+	if (isHigh(declared) || isHigh(impact)) && !citesTrusted(proposal, trusted) {
+		return nil, block(VerifierFailed, "a high-impact call needs a claim that cites provenance which a trusted signature vouches for")
+	}
+	if o.Clock != nil && o.Clock().Sub(start) > maxDuration {
+		return nil, block(LimitExceeded, "verification took longer than the limit of %v", maxDuration)
+	}
+	return &Verified{proposal, impact}, nil
+}
+
+var highImpacts = []string{"money", "privacy", "irreversible"}
+
+func isHigh(impact string) bool { return slices.Contains(highImpacts, impact) }
+
+func citesTrusted(proposal jcs.Value, trusted map[string]bool) bool {
+	for claim := range proposal.Get("claims").Elements() {
+		for id := range claim.Get("evidence").Elements() {
+			if trusted[shape.Text(id)] {
+				return true
+			}
+		}
+	}
+	return false
+}
