@@ -3,6 +3,7 @@ package evidence
 import (
 	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/jcs"
+	"github.com/tallystick-project/tallystick/pic"
 	"github.com/tallystick-project/tallystick/trust"
 )
 
@@ -13,8 +14,8 @@ func NewCall(declaration, toolCall jcs.Value) (Object, error) {
 	if err := o.Check(); err != nil {
 		return Object{}, err
 	}
-	o.IntentDigest = jcs.String(jcs.Sum([]byte(text(declaration.Get("intent")))).String())
-	o.ArgsDigest = jcs.String(o.Arguments().Digest().String())
+	o.IntentDigest = jcs.String(pic.IntentDigest(text(declaration.Get("intent"))).Bridge())
+	o.ArgsDigest = jcs.String(pic.ArgsDigest(o.Arguments()).Bridge())
 	return o, nil
 }
 
@@ -65,8 +66,18 @@ func Observe(observer *trust.Signer, authorizationID string, observation jcs.Val
 // checkProposal acts as the PIC side of the bridge: it holds a PIC declaration to
 // the supplied digests and to the call.
 func (o *Object) checkProposal() error {
-	if text(o.Declaration.Get("protocol")) == "PIC/1.0" {
-		return invalid(ProposalMalformed, "PIC proposals cannot be checked yet")
+	proposal, isProposal, err := pic.Declared(o.Declaration)
+	switch {
+	case !isProposal:
+		return nil
+	case err != nil:
+		return invalid(ProposalMalformed, "the declaration is not a valid PIC proposal: %v", err)
+	case pic.IntentDigest(proposal.Intent).Bridge() != text(o.IntentDigest):
+		return mismatch(ProposalDigestMismatch, "pic_intent_digest is not the digest of the proposal's intent")
+	case pic.ArgsDigest(proposal.Args).Bridge() != text(o.ArgsDigest):
+		return mismatch(ProposalDigestMismatch, "pic_args_digest is not the digest of the proposal's arguments")
+	case proposal.Tool != o.Tool() || !proposal.Args.Equal(o.Arguments()):
+		return mismatch(ProposalActionMismatch, "the proposal's action is not the tool call")
 	}
 	return nil
 }

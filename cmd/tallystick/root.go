@@ -48,7 +48,7 @@ func (a *app) rootCommand() *cobra.Command {
 	addGroup(root, "Protect tools:", a.gatewayCommands(), a.serviceCommands(), a.policyCommands())
 	addGroup(root, "Approve:", a.approvalCommands(), a.consoleCommands())
 	addGroup(root, "Audit:", []*cobra.Command{a.verifyCommand()}, a.ledgerCommands())
-	addGroup(root, "Sign and check by hand:", []*cobra.Command{a.digestCommand()}, a.standardCommands())
+	addGroup(root, "Sign and check by hand:", []*cobra.Command{a.authorizeCommand(), a.observeCommand(), a.digestCommand()}, a.standardCommands())
 	root.AddCommand(a.versionCommand())
 	return root
 }

@@ -99,18 +99,11 @@ func (a *app) verifier(f *verifyFlags) (v *evidence.Verifier, err error) {
 		At: f.at.Time, Executor: f.executor, AllowSelfObservation: f.allowSelfObservation,
 		MaxAge: max(f.maxAge, time.Nanosecond), // zero would mean the default
 	}
-	trustPath, policyPath := f.trust, f.policy
-	if trustPath == "" {
-		dir, err := a.stateDir()
-		if err != nil {
-			return nil, withHint(err, "to verify someone else's evidence, name the keys that you trust with --trust FILE")
-		}
-		trustPath, policyPath = dir.TrustPath(), cmp.Or(policyPath, dir.PolicyPath())
-	}
-	if v.Trust, err = trust.LoadStore(trustPath); err != nil {
+	var ownPolicy string
+	if v.Trust, ownPolicy, err = a.trustStore(f.trust); err != nil {
 		return nil, err
 	}
-	if policyPath != "" {
+	if policyPath := cmp.Or(f.policy, ownPolicy); policyPath != "" {
 		if v.Policy, err = policy.Load(policyPath); err != nil {
 			return nil, err
 		}
@@ -124,6 +117,19 @@ func (a *app) verifier(f *verifyFlags) (v *evidence.Verifier, err error) {
 		v.Since, err = a.readCheckpoint(f.since)
 	}
 	return v, err
+}
+
+// trustStore loads the store at path or, if that is empty, the state directory's, and then names its policy too.
+func (a *app) trustStore(path string) (store *trust.Store, policyPath string, err error) {
+	if path == "" {
+		dir, err := a.stateDir()
+		if err != nil {
+			return nil, "", withHint(err, "to verify someone else's evidence, name the keys that you trust with --trust FILE")
+		}
+		path, policyPath = dir.TrustPath(), dir.PolicyPath()
+	}
+	store, err = trust.LoadStore(path)
+	return store, policyPath, err
 }
 
 // readCheckpoint takes either format of the checkpoint command.

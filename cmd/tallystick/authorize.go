@@ -1,0 +1,157 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/spf13/cobra"
+
+	"github.com/tallystick-project/tallystick/bridge"
+	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/internal/display"
+	"github.com/tallystick-project/tallystick/internal/statedir"
+	"github.com/tallystick-project/tallystick/jcs"
+	"github.com/tallystick-project/tallystick/pic"
+	"github.com/tallystick-project/tallystick/trust"
+)
+
+type authorizeFlags struct {
+	impact, intent, declaration, proposal string
+	id                                    string
+	at                                    timeFlag
+	lifetime                              time.Duration
+	deny, transcript                      bool
+	pic                                   *picFlags
+}
+
+func (a *app) authorizeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "authorize [CALL_FILE]",
+		Short: "Sign one exact tool call, before it runs",
+		Long: `Sign one tool call, {"name": …, "arguments": {…}}, from a file or standard input, and print
+it as evidence. Say what it does with --impact, a declaration file, or a PIC proposal.
+A proposal is verified first, and its action is the call unless a file gives one.
+Unless they are named, the PIC keyring and policy are looked for in the state directory.`,
+		Example: `  echo '{"name": "pay", "arguments": {"amount": 100}}' | tallystick authorize --impact money > call.json
+  tallystick authorize --proposal proposal.json --keyring pic_keys.json > call.json
+  tallystick authorize --deny --impact money --key ssh-agent request.json`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	var f authorizeFlags
+	flags := cmd.Flags()
+	flags.StringVar(&f.impact, "impact", "", "the call's `impact`, such as read, write or money")
+	flags.StringVar(&f.intent, "intent", "", "what the call is for, in `words`")
+	flags.StringVar(&f.declaration, "declaration", "", "a `file` with the declaration: any object with an impact")
+	flags.StringVar(&f.proposal, "proposal", "", "a `file` with a PIC/1.0 proposal, to verify and use as the declaration")
+	flags.StringVar(&f.id, "id", "", "the authorization's `id` (default: a new UUID)")
+	flags.Var(&f.at, "at", "when the authorization starts, in Unix seconds or RFC 3339 (default now)")
+	flags.DurationVar(&f.lifetime, "valid-for", 15*time.Minute, "how long it lasts")
+	flags.BoolVar(&f.deny, "deny", false, "sign a denial")
+	flags.BoolVar(&f.transcript, "transcript", false, "require a transcript, and include one")
+	cmd.MarkFlagsOneRequired("impact", "declaration", "proposal")
+	cmd.MarkFlagsMutuallyExclusive("impact", "declaration", "proposal")
+	cmd.MarkFlagsMutuallyExclusive("intent", "declaration", "proposal")
+	f.pic = addPICFlags(cmd)
+	loadSigner := a.signerFlags(cmd, trust.Authorizer, statedir.PersonKey)
+	formatFlag(cmd) // evidence is JSON either way
+
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		call, err := a.callToAuthorize(&f, args)
+		if err != nil {
+			return err
+		}
+		signer, err := loadSigner()
+		if err != nil {
+			return err
+		}
+		terms := bridge.Terms{ID: f.id, Decision: bridge.Allow, AuthorizedAt: f.at.orNow(), TranscriptRequired: f.transcript}
+		terms.ExpiresAt = terms.AuthorizedAt + int64(f.lifetime/time.Second)
+		if terms.ID == "" {
+			terms.ID = uuid.Must(uuid.NewV7()).String()
+		}
+		if f.deny {
+			terms.Decision = bridge.Deny
+		}
+		if call, err = call.Authorize(signer, terms); err == nil && !f.deny {
+			err = a.checkOwnBounds(signer, call, terms.AuthorizedAt)
+		}
+		if err != nil {
+			return fmt.Errorf("not signed: %w", err)
+		}
+		return printEvidence(a.stdout, call)
+	}
+	return cmd
+}
+
+func (a *app) callToAuthorize(f *authorizeFlags, args []string) (evidence.Object, error) {
+	var declaration, toolCall jcs.Value
+	var err error
+	switch {
+	case f.proposal != "":
+		declaration, err = a.allowedProposal(f.proposal, f.pic)
+		action := declaration.Get("action")
+		toolCall = jcs.Object(jcs.M("name", action.Get("tool")), jcs.M("arguments", action.Get("args")))
+	case f.declaration != "":
+		declaration, err = a.readJSON(f.declaration, jcs.SafeIntegers)
+		if _, isProposal, _ := pic.Declared(declaration); isProposal {
+			err = withHint(errors.New("the declaration is a PIC proposal, which must be verified first"), "give it as --proposal")
+		}
+	default:
+		declaration = jcs.Object(jcs.M("impact", jcs.String(f.impact)))
+		if f.intent != "" {
+			declaration = declaration.With("intent", jcs.String(f.intent))
+		}
+	}
+	if err == nil && (f.proposal == "" || len(args) > 0) {
+		toolCall, err = a.readJSON(append(args, "-")[0], jcs.SafeIntegers)
+	}
+	if err != nil {
+		return evidence.Object{}, err
+	}
+	call, err := evidence.NewCall(declaration, toolCall)
+	if err == nil && call.Tool() == "" {
+		err = withHint(errors.New("the call names no tool"), `write it as {"name": "pay", "arguments": {"amount": 100}}`)
+	}
+	return call, err
+}
+
+func (a *app) allowedProposal(path string, f *picFlags) (jcs.Value, error) {
+	if dir, err := a.stateDir(); err == nil {
+		f.files.Dir = string(dir) // never the working directory, where an agent can write
+	}
+	verified, err := a.verifyProposal(path, f)
+	if _, blocked := errors.AsType[*pic.Error](err); blocked {
+		err = withExit(exitBlocked, fmt.Errorf("not signed: %w", err))
+	}
+	if err != nil {
+		return jcs.Value{}, err
+	}
+	return verified.Proposal(), nil
+}
+
+// checkOwnBounds refuses what the state directory's own trust store would, if that knows the key.
+func (a *app) checkOwnBounds(signer *trust.Signer, call evidence.Object, at int64) error {
+	dir, err := a.stateDir()
+	if errors.Is(err, statedir.ErrMissing) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	store, err := dir.Store()
+	if err != nil {
+		return err
+	}
+	if key, err := store.Key(signer.ID(), trust.Authorizer); err != nil || !key.PublicKey().Equal(signer.PublicKey()) {
+		return nil
+	}
+	_, err = (&evidence.Verifier{Trust: store}).Authorization(call, at)
+	return err
+}
+
+func printEvidence(w io.Writer, o evidence.Object) error {
+	_, err := w.Write(append(display.JSON(o.AppendJSON(nil)), '\n'))
+	return err
+}

@@ -1,0 +1,105 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tallystick-project/tallystick/bridge"
+	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/internal/statedir"
+	"github.com/tallystick-project/tallystick/jcs"
+	"github.com/tallystick-project/tallystick/policy"
+	"github.com/tallystick-project/tallystick/trace"
+	"github.com/tallystick-project/tallystick/trust"
+)
+
+func (a *app) traceSignCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "sign [FILE]",
+		Short: "Sign a record of having run these calls",
+		Long: `Sign, as the executor, a TRACE record that cites the allowed calls in a file of evidence (or
+standard input) in their order, and print it as evidence. A gateway does this by itself.`,
+		Example: `  tallystick trace sign calls.jsonl > record.json
+  tallystick verify calls.jsonl record.json`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	var run trace.Run
+	var at timeFlag
+	policyPath := cmd.Flags().String("policy", "", "the policy `file` to record the hash of (default: the state directory's)")
+	cmd.Flags().StringVar(&run.Model, "model", "", "the agent's model, as `provider/name` (default unknown)")
+	cmd.Flags().StringVar(&run.DataClass, "data-class", "", "the most sensitive `class` of data handled, such as internal (default unknown)")
+	cmd.Flags().StringVar(&run.Nonce, "nonce", "", "a verifier's `nonce` to include")
+	cmd.Flags().Var(&at, "at", "the record's time, in Unix seconds or RFC 3339 (default now)")
+	loadSigner := a.signerFlags(cmd, trust.Executor, statedir.GateKey)
+	formatFlag(cmd) // evidence is JSON either way
+
+	cmd.RunE = func(_ *cobra.Command, args []string) (err error) {
+		if run.Calls, err = a.allowedCalls(append(args, "-")[0]); err != nil {
+			return err
+		}
+		if *policyPath == "" {
+			dir, err := a.stateDir()
+			if err != nil {
+				return withHint(err, "a record holds its policy's hash; name the policy with --policy FILE")
+			}
+			*policyPath = dir.PolicyPath()
+		}
+		rules, err := policy.Load(*policyPath)
+		if err != nil {
+			return err
+		}
+		if run.BinaryDigest, err = trace.ExecutableDigest(); err != nil {
+			return err
+		}
+		signer, err := loadSigner()
+		if err != nil {
+			return err
+		}
+		var record evidence.Object
+		run.PolicyHash, run.IssuedAt = rules.Hash(), at.orNow()
+		if record.Trace, record.ToolTranscript, err = trace.Sign(signer, run); err != nil {
+			return err
+		}
+		return printEvidence(a.stdout, record)
+	}
+	return cmd
+}
+
+func (a *app) allowedCalls(path string) (calls []trace.Call, err error) {
+	data, err := a.readInput(path)
+	if err != nil {
+		return nil, err
+	}
+	seen := map[string]bool{}
+	for stream := jcs.NewStream(bytes.NewReader(data)); ; {
+		frame, err := stream.Next()
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		o, parseErr := evidence.ParseObject(frame.Data)
+		if err = cmp.Or(err, frame.Err, parseErr, o.Check()); err == nil && o.Decision() != bridge.Allow {
+			continue
+		}
+		call := trace.Call{AuthorizationID: o.AuthorizationID(), ToolCallDigest: o.ToolCall.Digest(), BridgeDigest: o.Bridge.Digest()}
+		switch {
+		case err != nil:
+		case seen[call.AuthorizationID]:
+			err = errors.New("an earlier call has the same authorization_id")
+		case !o.Bridge.Get("authorization").Get("tool_call_digest").Equal(jcs.String(call.ToolCallDigest.String())):
+			err = errors.New("the tool call is not the one that was authorized")
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s:%d: %w", inputName(path), frame.Line, err)
+		}
+		seen[call.AuthorizationID], calls = true, append(calls, call)
+	}
+	if calls == nil {
+		return nil, fmt.Errorf("%s holds no allowed calls", inputName(path))
+	}
+	return calls, nil
+}
