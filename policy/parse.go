@@ -124,8 +124,9 @@ func (m mapping) rule() *Rule {
 	}
 	rule.Tools = m.texts("tool")
 	for _, glob := range rule.Tools {
-		// Such a rule would match nothing, and a deny would go unnoticed.
-		if strings.Contains(glob, ", ") || strings.ContainsAny(glob, "“”‘’\u00a0") || glob != strings.TrimSpace(glob) {
+		// A list in the wrong form would match nothing, and a deny would be lost in silence.
+		bare := m.entries["tool"].Kind == yaml.ScalarNode && m.entries["tool"].Style == 0 && !strings.Contains(glob, "{")
+		if bare && strings.ContainsAny(glob, " ,|") || strings.Contains(glob, ", ") || strings.ContainsAny(glob, "“”‘’\u00a0") {
 			m.reject("tool", "%.64q is not a tool's name: write a list as [a, b], with plain quotes and spaces", glob)
 		}
 		compiled, err := trust.CompileGlob(glob)

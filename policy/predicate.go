@@ -119,7 +119,10 @@ func compile(source string, want *types.Type) (*expression, error) {
 	if all := faults.GetErrors(); len(all) > 0 {
 		message := strings.TrimSuffix(all[0].Message, " (in container '')")
 		offset, _ := text.LocationOffset(all[0].Location)
-		return nil, fmt.Errorf("%.300s, at character %d of the expression", message, max(offset, 0)+1)
+		if rest := []rune(strings.TrimRight(source, " \n")); 0 <= offset && int(offset) < len(rest) {
+			return nil, fmt.Errorf("%.300s, at %+.24q", message, string(rest[offset:])) // + shows up curly quotes and odd spaces
+		}
+		return nil, fmt.Errorf("%.300s, at the end", message)
 	}
 	if got := tree.GetType(tree.Expr().ID()); want != nil && got.Kind() != types.DynKind && !got.IsExactType(want) {
 		return nil, fmt.Errorf("the expression gives %s, where %s is needed", got, want)

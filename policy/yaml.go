@@ -68,6 +68,13 @@ func (r *reader) syntax(err error) {
 	if _, err := fmt.Sscanf(message, "line %d:", &line); err == nil {
 		_, message, _ = strings.Cut(message, ": ")
 	}
+	for i, text := range r.lines {
+		if strings.HasPrefix(text, "```") {
+			r.fail(i+1, "not valid YAML: remove the ``` lines")
+		} else if code, _, _ := strings.Cut(text, "#"); strings.ContainsRune(code, '\u00a0') {
+			r.fail(i+1, "not valid YAML: replace the non-breaking space with a plain one")
+		}
+	}
 	r.fail(line, "not valid YAML: %.200s (indent with spaces, and put 'single quotes' round a value that starts with * ! or \" or holds \": \")", message)
 }
 
