@@ -30,7 +30,7 @@ run the same command again.`,
 			if err != nil {
 				return err
 			}
-			_, err = fmt.Fprintf(a.stdout, "Moved %d entries. From now on, give that URL as --ledger or TALLYSTICK_LEDGER.\n", head.Size)
+			_, err = fmt.Fprintf(a.stdout, "Moved the ledger (entries: %d). From now on, give that URL as --ledger or TALLYSTICK_LEDGER.\n", head.Size)
 			return err
 		})
 	}

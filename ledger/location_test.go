@@ -1,0 +1,80 @@
+package ledger
+
+import (
+	"bytes"
+	"database/sql"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/tallystick-project/tallystick/internal/testkit"
+)
+
+func TestBadLocationsKeepTheirPasswords(t *testing.T) {
+	for _, location := range []string{
+		"postgress://u:hunter2@127.0.0.1/db",
+		"postgres:/u:hunter2@127.0.0.1/db",
+		"host=127.0.0.1 password=hunter2",
+		"postgres://u:1/hunter2@127.0.0.1/db",
+		"postgres://u:a@hunter2@127.0.0.1/db",
+		"postgres://u:1?hunter2@127.0.0.1/db",
+		"postgres://u:1/hunter2&x@127.0.0.1/db",
+		"postgres://u:hunter2%@127.0.0.1/db",
+		"postgres://127.0.0.1/db?password=hunter2&sslmode=maybe",
+	} {
+		if _, err := connect(location); err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: got %v", location, err)
+		}
+	}
+	for _, location := range []string{"postgres://u:hunter2@127.0.0.1:9/db", "postgresql://127.0.0.1:9/db?user=u&password=hunter2"} {
+		l := must(connect(location))
+		wantEqual(t, "name", l.String(), "postgres://u@127.0.0.1:9/db")
+		testkit.Check(t, l.Close())
+	}
+}
+
+func TestFilesArePrivateAndSynced(t *testing.T) {
+	path := newFile(t)
+	w := newWriter(t, path)
+	fill(t, w, 1)
+	for pragma, want := range map[string]string{"journal_mode": "wal", "synchronous": "2", "fullfsync": "1"} {
+		var got string
+		testkit.Check(t, readOne(t.Context(), w.session, "PRAGMA "+pragma, nil, &got))
+		wantEqual(t, pragma, got, want)
+	}
+	files := must(os.ReadDir(filepath.Dir(path)))
+	wantEqual(t, "files", len(files), 3)
+	for _, file := range files {
+		if mode := must(file.Info()).Mode(); mode != 0o600 && runtime.GOOS != "windows" {
+			t.Errorf("%s has mode %v", file.Name(), mode)
+		}
+	}
+}
+
+func TestOtherFilesAreLeftUntouched(t *testing.T) {
+	for want, content := range map[string]string{
+		"newer version": `CREATE TABLE tallystick_head (version); INSERT INTO tallystick_head VALUES (2)`,
+		"not a ledger":  `CREATE TABLE recipes (name)`,
+	} {
+		path := filepath.Join(t.TempDir(), "other.db")
+		db := must(sql.Open("sqlite", path))
+		must(db.Exec(content))
+		testkit.Check(t, db.Close())
+		before := testkit.ReadFile(t, path)
+		if _, err := OpenWriter(t.Context(), path, gateKey, trusted); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+		wantEqual(t, "untouched", bytes.Equal(testkit.ReadFile(t, path), before), true)
+	}
+}
+
+func TestBackup(t *testing.T) {
+	w, backup := newWriter(t, newFile(t)), newFile(t)
+	fill(t, w, 2)
+	edit(t, w.Ledger, `VACUUM INTO $1`, backup)
+	restored := newWriter(t, backup)
+	wantErr(t, restored.Append(t.Context(), allowed("call-1")), ErrSpent)
+	wantEqual(t, "calls", len(wantWhole(t, restored.Ledger)), 2)
+}
