@@ -1,5 +1,110 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
 
-func (a *app) approvalCommands() []*cobra.Command { return nil }
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/spf13/cobra"
+
+	"github.com/tallystick-project/tallystick/gate"
+	"github.com/tallystick-project/tallystick/internal/display"
+	"github.com/tallystick-project/tallystick/jcs"
+	"github.com/tallystick-project/tallystick/ledger"
+)
+
+func (a *app) approvalCommands() []*cobra.Command {
+	return []*cobra.Command{a.pendingCommand(), a.approveCommand(), a.denyCommand()}
+}
+
+func review(ctx context.Context, l *ledger.Ledger, id string) (*gate.Request, error) {
+	r, err := gate.Review(ctx, l, id)
+	return r, requestError(id, err)
+}
+
+// requestError names the request, and says what to do.
+func requestError(id string, err error) error {
+	if err == nil {
+		return nil
+	}
+	err = fmt.Errorf("request %.80s: %w", id, err)
+	switch {
+	case errors.Is(err, ledger.ErrNoRequest):
+		return withHint(err, "it may have been used or have expired; tallystick pending lists those that wait")
+	case errors.Is(err, ledger.ErrExpired):
+		return withHint(err, "have the agent repeat its call, which asks again")
+	case errors.Is(err, ledger.ErrAnswered):
+		return withHint(err, "the agent gets that answer when it repeats its call")
+	case errors.Is(err, ledger.ErrChanged), errors.Is(err, gate.ErrMalformedRequest):
+		return withHint(err, "no answer was stored; find out who else can write to the ledger")
+	}
+	return err
+}
+
+// showRequest writes everything that an answer to r signs.
+func showRequest(w io.Writer, r *gate.Request) error {
+	var out strings.Builder
+	field := func(name, value string) {
+		if value != "" {
+			fmt.Fprintf(&out, "%s %s\n", display.Faint.Paint(w, fmt.Sprintf("%-8s", name)), display.Line(value))
+		}
+	}
+	section := func(title string, object jcs.Value) {
+		fmt.Fprintf(&out, "\n%s\n", display.Strong.Paint(w, title))
+		for name, value := range object.Members() {
+			showMember(&out, name, value)
+		}
+	}
+	rule := "the policy's default"
+	if r.Rule != 0 {
+		rule = fmt.Sprintf("line %d of the policy", r.Rule)
+	}
+	field("Request", r.ID)
+	field("Server", r.Server)
+	field("Tool", r.Tool)
+	field("Impact", r.Impact)
+	field("Rule", rule)
+	field("Expires", "in "+roughly(time.Until(r.ExpiresAt)))
+	field("Digest", r.Digest.String())
+	if r.Proposal {
+		section("Proposal, in the agent's own words", r.Declaration.With("action", jcs.Value{})) // the action is the call below
+	} else if r.Intent != "" {
+		section("In the agent's own words", jcs.Object(jcs.M("intent", jcs.String(r.Intent))))
+	}
+	if r.Arguments.Equal(jcs.Object()) {
+		section("No arguments", r.Arguments)
+	} else {
+		section("Arguments", r.Arguments)
+	}
+	if !r.Extra.IsZero() {
+		section("Also sent to the tool", r.Extra)
+	}
+	_, err := io.WriteString(w, out.String())
+	return err
+}
+
+// showMember writes JSON, or text of several lines behind a margin that it cannot leave.
+func showMember(out *strings.Builder, name string, value jcs.Value) {
+	fmt.Fprintf(out, "  %s:", display.JSON(jcs.String(name).AppendTo(nil)))
+	if text, _ := value.Text(); strings.Contains(text, "\n") {
+		fmt.Fprintf(out, "\n    | %s\n", strings.ReplaceAll(display.Block(text), "\n", "\n    | "))
+		return
+	}
+	shown := jsontext.Value(display.JSON(value.AppendTo(nil)))
+	if len(shown) <= 64<<10 { // indenting can make deep JSON hundreds of times longer
+		_ = shown.Indent(jsontext.WithIndentPrefix("  "), jsontext.WithIndent("  ")) // it is valid JSON
+	}
+	fmt.Fprintf(out, " %s\n", shown)
+}
+
+// roughly spells a duration in its largest unit or two.
+func roughly(d time.Duration) string {
+	if d < time.Minute {
+		return max(d, 0).Truncate(time.Second).String()
+	}
+	return strings.TrimSuffix(d.Round(time.Minute).String(), "0s")
+}

@@ -1,0 +1,110 @@
+package gate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/ledger"
+	"github.com/tallystick-project/tallystick/observer"
+	"github.com/tallystick-project/tallystick/policy"
+)
+
+// Finish is [Permit.Finish] for a detached call, which any gate on the ledger
+// may have authorized in the past day.
+func (g *Gate) Finish(ctx context.Context, authorizationID string, result Result) (*Verdict, error) {
+	entries, err := g.dispatched(ctx, authorizationID)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := g.ledger.Memo(ctx, openMemo(authorizationID)); errors.Is(err, ledger.ErrNotFound) {
+		if len(entries) == 1 {
+			return nil, fmt.Errorf("%w, or it no longer waits for a result", ErrUnknownCall)
+		}
+		return nil, ErrFinished
+	} else if err != nil {
+		return nil, err
+	}
+
+	s, _ := g.settings.current() // the call has run, so a broken file must not keep its result out
+	p := &Permit{gate: g, id: authorizationID, call: entries[0], policy: s.policy, detached: true}
+	if p.rule, err = s.policy.Match(policy.Call{Tool: p.call.Tool(), Args: p.Arguments(), Declaration: p.call.Declaration}); err != nil {
+		p.rule = s.policy.Default() // which looks at nothing
+	}
+	watch, err := recall[observer.Watch](ctx, g.Ledger(), s.trust, watchMemo(p.id))
+	if err != nil {
+		return nil, err
+	}
+	p.watch = *cmp.Or(watch, &observer.Watch{Failure: "nothing was seen before the call"})
+	return p.Finish(ctx, result)
+}
+
+// FinishKey is like [Gate.Finish], but finds the call by its server and [Call.Key].
+func (g *Gate) FinishKey(ctx context.Context, server, key string, result Result) (*Verdict, error) {
+	first, err := g.answerTo(ctx, cmp.Or(server, g.config.Server), key)
+	if errors.Is(err, ledger.ErrNotFound) {
+		return nil, ErrUnknownCall
+	}
+	if err != nil {
+		return nil, err
+	}
+	return g.Finish(ctx, first.ID, result)
+}
+
+// Submit logs an outside observer's signed observation of a dispatched call,
+// unless it is there already. One that does not verify gets an Invalid [*Refusal].
+func (g *Gate) Submit(ctx context.Context, observation evidence.Object) (*Verdict, error) {
+	if err := g.enter(); err != nil {
+		return nil, trouble(err)
+	}
+	defer g.working.Done()
+	entries, err := g.dispatched(ctx, text(observation.Successor.Get("authorization_id")))
+	if err != nil {
+		return nil, err
+	}
+	s, err := g.settings.current()
+	if err != nil {
+		return nil, trouble(err)
+	}
+	call, observations, now := entries[0], entries[1:], time.Now().Unix()
+	if observation, err = bind(s.verifier(), call, observation, now); err != nil {
+		return nil, &Refusal{Kind: Invalid, Err: err, Message: fmt.Sprintf("The observation was not logged: %v.", err)}
+	}
+	if !slices.ContainsFunc(observations, func(o evidence.Object) bool { return o.Successor.Equal(observation.Successor) }) {
+		if err := g.ledger.Append(ctx, ledger.Entry{Object: observation, Time: now}); err != nil {
+			return nil, fmt.Errorf("the observation could not be logged: %w", err)
+		}
+		observation.Log = &evidence.Log{Time: now}
+		observations = append(observations, observation)
+	}
+	verdict := newVerdict(s.verifier(), call, observations)
+	verdict.warn()
+	return verdict, nil
+}
+
+// dispatched returns a call that was let through, and then its observations.
+func (g *Gate) dispatched(ctx context.Context, id string) ([]evidence.Object, error) {
+	entries, err := g.ledger.Entries(ctx, id)
+	if errors.Is(err, ledger.ErrNotFound) || err == nil && (entries[0].Log == nil || !entries[0].Log.Dispatched) {
+		return nil, ErrUnknownCall
+	}
+	return entries, err
+}
+
+// bind returns just the observation in o, if an auditor will find it bound to
+// the call. No entry can be removed, so one that failed would spoil the log for good.
+func bind(v *evidence.Verifier, call, o evidence.Object, now int64) (evidence.Object, error) {
+	authorization, err := v.Authorization(call, call.Log.Time)
+	if err != nil {
+		return evidence.Object{}, err
+	}
+	successor, err := authorization.VerifySuccessor(v.Trust, o.Successor, o.After)
+	if err != nil {
+		return evidence.Object{}, err
+	}
+	return evidence.Object{Successor: o.Successor, After: o.After}, successor.Key().InService(now)
+}

@@ -1,0 +1,182 @@
+// Package gate is the life of one tool call, written once:
+//
+//	decide → sign → verify, spend and log → dispatch → observe → sign and log
+//
+// [Gate.Authorize] takes a call as far as the durable log, and only then gives
+// out a [Permit]. The caller runs the tool and reports with [Permit.Finish].
+// [Gate.Do] does all three. If anything cannot be decided, signed or logged,
+// there is no permit.
+//
+// Where the policy says ask, the call waits in the ledger's queue for an
+// [Approver], whose key a gate never holds.
+package gate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/internal/statedir"
+	"github.com/tallystick-project/tallystick/ledger"
+	"github.com/tallystick-project/tallystick/observer"
+)
+
+// DefaultRequestTTL is how long a request waits for a person, unless [Config] says otherwise.
+const DefaultRequestTTL = time.Hour
+
+// ErrClosed is the cause of every failure after [Gate.Close].
+var ErrClosed = errors.New("the gate is shutting down")
+
+// A Config says how to open a gate. Every field is optional.
+type Config struct {
+	Dir    string // the state directory; by default the one that the command uses
+	Ledger string // a postgres:// URL, in place of the directory's own ledger
+	Server string // names the tools' owner for calls that do not
+	Model  string // "provider/id", for TRACE records
+
+	// Webhook is a URL to tell of each new request for approval.
+	Webhook    string
+	RequestTTL time.Duration
+
+	// OneShot is for a process that handles one call and exits. Such a gate seals
+	// only when it closes, and only if no other has done so lately.
+	OneShot bool
+	// Logger is told of denials, requests and trouble, but never of arguments.
+	Logger *slog.Logger
+}
+
+// A Gate decides, signs and logs tool calls. It is safe for concurrent use, and
+// any number of gates may share a directory or a ledger.
+type Gate struct {
+	config   Config
+	dir      statedir.Dir
+	log      *slog.Logger
+	settings *settings
+	ledger   *ledger.Writer
+	watcher  *observer.Watcher
+	webhook  *webhook
+	sealer   *sealer
+
+	life    context.Context // ends at Close
+	end     context.CancelCauseFunc
+	mu      sync.Mutex
+	working sync.WaitGroup
+	open    map[*Permit]struct{} // those that Close must finish
+	close   func() error
+}
+
+// Open starts a gate on a state directory that `tallystick init` has made.
+func Open(ctx context.Context, config Config) (*Gate, error) {
+	config.RequestTTL = cmp.Or(config.RequestTTL, DefaultRequestTTL)
+	if config.RequestTTL < time.Second {
+		return nil, errors.New("a request must wait for at least a second")
+	}
+	dir, err := statedir.Open(config.Dir)
+	if err != nil {
+		return nil, err
+	}
+	g := &Gate{
+		config: config, dir: dir, settings: newSettings(dir), open: map[*Permit]struct{}{},
+		log:     cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
+		watcher: observer.NewWatcher(filepath.Join(string(dir), "watches")),
+	}
+	if g.webhook, err = newWebhook(config.Webhook, g.log); err != nil {
+		return nil, err
+	}
+	s, err := g.settings.current()
+	if err != nil {
+		return nil, err
+	}
+	if g.sealer, err = newSealer(config.Model); err != nil {
+		return nil, err
+	}
+	if g.ledger, err = ledger.OpenWriter(ctx, cmp.Or(config.Ledger, dir.LedgerPath()), s.executor, s.trust); err != nil {
+		return nil, errors.Join(err, g.sealer.binary.Close())
+	}
+	g.settings.onKeys = g.ledger.SetKeys
+	g.life, g.end = context.WithCancelCause(context.Background())
+	g.close = sync.OnceValue(g.shutDown)
+	if !config.OneShot {
+		g.working.Go(g.sealRegularly)
+	}
+	return g, nil
+}
+
+// Close refuses the calls that wait, logs the outcome of each unfinished permit
+// as unknown, and seals the log. Requests and detached calls outlive it.
+func (g *Gate) Close() error { return g.close() }
+
+func (g *Gate) shutDown() error {
+	g.mu.Lock()
+	g.end(ErrClosed)
+	g.mu.Unlock()
+	g.working.Wait()
+
+	var abandoning sync.WaitGroup // together, so that they share a commit
+	failures := make(chan error, len(g.open)+1)
+	for p := range g.open {
+		abandoning.Go(func() {
+			if err := p.abandon(Result{Status: Unknown}, "the gate stopped before the call had a result"); err != nil {
+				failures <- err
+			}
+		})
+	}
+	abandoning.Wait()
+	close(failures)
+	err := errors.Join(<-failures, g.sealAtExit())
+	g.webhook.drain()
+	return errors.Join(err, g.ledger.Close(), g.sealer.binary.Close())
+}
+
+// enter keeps Close waiting until g.working.Done is called.
+func (g *Gate) enter() error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.life.Err() != nil {
+		return ErrClosed
+	}
+	g.working.Add(1)
+	return nil
+}
+
+// whileOpen returns a context that also ends when the gate closes.
+func (g *Gate) whileOpen(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(g.life, cancel)
+	return ctx, func() { stop(); cancel() }
+}
+
+// Ready returns the reason for which every call would be refused now, if there is one.
+func (g *Gate) Ready(ctx context.Context) error {
+	if g.life.Err() != nil {
+		return ErrClosed
+	}
+	s, err := g.settings.current()
+	if err != nil {
+		return err
+	}
+	return cmp.Or(s.inService(time.Now().Unix()), g.ledger.Ping(ctx))
+}
+
+// Verifier returns a new verifier with the current trust store and policy.
+func (g *Gate) Verifier() (*evidence.Verifier, error) {
+	s, err := g.settings.current()
+	if err != nil {
+		return nil, err
+	}
+	return &evidence.Verifier{Trust: s.trust, Policy: s.policy}, nil
+}
+
+// RequiresProposal reports whether a tool should advertise [ProposalArgument].
+func (g *Gate) RequiresProposal(tool string) bool {
+	s, _ := g.settings.current() // while the policy is broken, the last good one will do
+	return s.policy.RequiresProposal(tool)
+}
+
+// Ledger returns the ledger, for reading. It closes with the gate.
+func (g *Gate) Ledger() *ledger.Ledger { return g.ledger.Ledger }

@@ -1,0 +1,118 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/tallystick-project/tallystick/jcs"
+	"github.com/tallystick-project/tallystick/ledger"
+	"github.com/tallystick-project/tallystick/observer"
+	"github.com/tallystick-project/tallystick/trust"
+)
+
+// memoSeconds is how long a key is remembered, and a detached call waits for its result.
+const memoSeconds = 24 * 60 * 60
+
+// The names of the gate's memos in the ledger.
+func keyMemo(server, key string) string { return fmt.Sprintf("key %q %q", server, key) }
+func openMemo(id string) string         { return "open " + id }
+func watchMemo(id string) string        { return "watch " + id }
+
+func roundMemo(server, tool string, arguments, state jcs.Value) string {
+	return fmt.Sprintf("round %q %q %v %v", server, tool, arguments.Digest(), state.Digest())
+}
+
+// A firstAnswer is what a [Call.Key] was told. It can only ever refuse a call.
+type firstAnswer struct {
+	Call   jcs.Digest `json:"call"`
+	ID     string     `json:"id"`
+	Denial string     `json:"denial,omitzero"`
+	Code   string     `json:"code,omitzero"`
+}
+
+func (f firstAnswer) memo(call *Call, now int64) (ledger.Memo, error) {
+	f.Call = call.toolCall(call.Arguments).Digest()
+	value, err := json.Marshal(f)
+	return ledger.Memo{Key: keyMemo(call.Server, call.Key), Value: value, ExpiresAt: now + memoSeconds}, err
+}
+
+func (g *Gate) answerTo(ctx context.Context, server, key string) (first firstAnswer, err error) {
+	value, err := g.ledger.Memo(ctx, keyMemo(server, key))
+	if err == nil {
+		err = json.Unmarshal(value, &first)
+	}
+	return first, err
+}
+
+// checkKey refuses a call whose key has been answered.
+func (a *attempt) checkKey(ctx context.Context) error {
+	if a.call.Key == "" {
+		return nil
+	}
+	first, err := a.answerTo(ctx, a.call.Server, a.call.Key)
+	switch {
+	case errors.Is(err, ledger.ErrNotFound):
+		return nil
+	case err != nil:
+		return err
+	case first.Call != a.call.toolCall(a.call.Arguments).Digest():
+		return invalid(ErrKeyReused)
+	case first.Denial != "":
+		return &Refusal{Kind: Denied, Repeat: true, AuthorizationID: first.ID, Code: first.Code, Message: first.Denial}
+	}
+	return &Refusal{Kind: Repeated, Repeat: true, AuthorizationID: first.ID, Message: fmt.Sprintf(
+		"This call was already allowed once, as %s, and must not run again. Check whether it had its effect before you make a new one.", first.ID)}
+}
+
+// vouch stores a memo that a gate will act on. It is signed, because whoever
+// can write to the database must gain nothing by it. If it cannot be stored,
+// those who look for it do without: a person is asked again, or a verdict is lost.
+func (g *Gate) vouch(ctx context.Context, name string, content jcs.Value, expiresAt int64) error {
+	executor := g.settings.keys().executor
+	signature, err := executor.Sign(vouched(name, content))
+	if err != nil {
+		return err
+	}
+	value, err := json.Marshal(voucher{executor.ID(), signature, content})
+	if err != nil {
+		return err
+	}
+	return g.ledger.Remember(ctx, ledger.Memo{Key: name, Value: value, ExpiresAt: expiresAt})
+}
+
+type voucher struct {
+	KeyID     string    `json:"kid"`
+	Signature []byte    `json:"signature"`
+	Content   jcs.Value `json:"content"`
+}
+
+// vouched cannot be mistaken for JSON or for a checkpoint, whose first line has no space.
+func vouched(name string, content jcs.Value) []byte {
+	return content.AppendTo(fmt.Appendf(nil, "tallystick memo\n%q\n", name))
+}
+
+// recall returns a memo that a trusted executor vouched for, and nil if there is none.
+func recall[T round | observer.Watch](ctx context.Context, l *ledger.Ledger, store *trust.Store, name string) (*T, error) {
+	value, err := l.Memo(ctx, name)
+	if errors.Is(err, ledger.ErrNotFound) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	var v voucher
+	var content T
+	if json.Unmarshal(value, &v) == nil && v.signedBy(store, name) && json.Unmarshal(v.Content.AppendTo(nil), &content) == nil {
+		return &content, nil
+	}
+	return nil, nil
+}
+
+func (v voucher) signedBy(store *trust.Store, name string) bool {
+	key, err := store.Key(v.KeyID, trust.Executor)
+	return err == nil && key.InService(time.Now().Unix()) == nil && key.Verify(vouched(name, v.Content), v.Signature)
+}

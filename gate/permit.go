@@ -1,0 +1,275 @@
+package gate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tallystick-project/tallystick/bridge"
+	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/jcs"
+	"github.com/tallystick-project/tallystick/ledger"
+	"github.com/tallystick-project/tallystick/observer"
+	"github.com/tallystick-project/tallystick/policy"
+)
+
+// Why a result is not taken.
+var (
+	ErrFinished    = errors.New("the call's result has already been reported")
+	ErrUnknownCall = errors.New("no such call was dispatched")
+)
+
+// A Permit proves that a call's authorization is verified, spent and durable.
+// Dispatch the call once, and then call Finish or Suspend, unless it is detached.
+type Permit struct {
+	gate     *Gate
+	id       string
+	call     evidence.Object
+	approval approval
+	policy   *policy.Policy
+	rule     *policy.Rule
+	watch    observer.Watch
+	detached bool
+	finished atomic.Bool
+}
+
+// ID returns the authorization_id.
+func (p *Permit) ID() string { return p.id }
+
+// Arguments returns the signed arguments. Give the tool exactly these.
+func (p *Permit) Arguments() jcs.Value { return p.call.Arguments() }
+
+// Evidence returns the signed call.
+func (p *Permit) Evidence() evidence.Object {
+	call := p.call
+	call.Log = nil
+	return call
+}
+
+// A Status is a tool's own word on a call.
+type Status string
+
+// The statuses.
+const (
+	Succeeded Status = "succeeded"
+	Failed    Status = "failed"
+	Unknown   Status = "unknown" // it may have run, but no answer came
+)
+
+// A Result is what came of a call.
+type Result struct {
+	Status Status
+	// Content is the tool's answer, if it gave one. Only its digest is kept: that
+	// of its canonical form or, if it has none, of its bytes.
+	Content []byte
+	// Executed, unless nil, is the call as it really ran. If that is not the one
+	// that was authorized, verification reports a mismatch.
+	Executed *Executed
+}
+
+// Executed is a call as its tool received it.
+type Executed struct {
+	Tool      string
+	Arguments jcs.Value
+}
+
+func (r Result) check() error {
+	if !slices.Contains([]Status{Succeeded, Failed, Unknown}, r.Status) {
+		return &Refusal{Kind: Invalid, Message: fmt.Sprintf("A result's status is succeeded, failed or unknown, not %.40q.", r.Status)}
+	}
+	return nil
+}
+
+// observation is what the gate has seen for itself.
+func (r Result) observation(call evidence.Object) jcs.Value {
+	var digest, executed jcs.Value
+	if r.Content != nil {
+		if canonical, err := jcs.Parse(r.Content); err == nil {
+			digest = jcs.String(canonical.Digest().String())
+		} else {
+			digest = jcs.String(jcs.Sum(r.Content).String())
+		}
+	}
+	if e := r.Executed; e != nil {
+		// A call with no canonical form has the digest of no bytes, which no authorization holds.
+		ran := call.ToolCall.With("name", jcs.String(e.Tool)).With("arguments", liveArguments(e.Arguments))
+		executed = jcs.String(jcs.Sum(ran.AppendTo(nil)).String())
+	}
+	return jcs.Object(
+		jcs.M("result", jcs.Object(jcs.M("status", jcs.String(string(r.Status))), jcs.M("digest", digest))),
+		jcs.M("executed_call_digest", executed))
+}
+
+// A Verdict is what the evidence shows about a call. An auditor reaches their own.
+type Verdict struct {
+	// Notice, unless empty, warns the model that the tool's answer is not to be believed.
+	Notice string
+	judge  func() *evidence.Result
+}
+
+// Result verifies the call and its observations, the first time that it is called.
+func (v *Verdict) Result() *evidence.Result { return v.judge() }
+
+func newVerdict(verifier *evidence.Verifier, call evidence.Object, observations []evidence.Object) *Verdict {
+	return &Verdict{judge: sync.OnceValue(func() *evidence.Result { return verifier.Judge(call, observations...) })}
+}
+
+// warn sets the notice.
+func (v *Verdict) warn() {
+	switch r := v.Result(); {
+	case r.Outcome == bridge.Contradicted:
+		v.Notice = "Tallystick checked this call's effect, and it is contradicted: " + r.Message + ". Do not report the call as done; tell the user."
+	case r.Exit() == evidence.ExitMismatch:
+		v.Notice = "Tallystick recorded a mismatch: " + r.Message + ". Tell the user."
+	}
+}
+
+// begin looks at the world before the call. It fails if the caller has gone by then.
+func (p *Permit) begin(ctx context.Context) error {
+	g := p.gate
+	if p.rule.Observe != nil {
+		looking, stop := g.whileOpen(ctx)
+		p.watch = g.watcher.Begin(looking, p.rule, p.Evidence())
+		stop()
+	}
+	if p.rule.Observe != nil && p.detached {
+		watch, err := jcs.Marshal(p.watch)
+		if err == nil {
+			err = g.vouch(ctx, watchMemo(p.id), watch, p.call.Log.Time+memoSeconds)
+		}
+		if err != nil {
+			g.log.Warn("the call's effect cannot be checked", "authorization_id", p.id, "error", err)
+		}
+	}
+	if err := cmp.Or(ctx.Err(), context.Cause(g.life)); err != nil || p.detached {
+		return err
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.open[p] = struct{}{}
+	return nil
+}
+
+// claim takes the one chance to report on the call. Unless it fails, it has entered the gate.
+func (p *Permit) claim() error {
+	g := p.gate
+	if g == nil {
+		return ErrUnknownCall
+	}
+	if err := g.enter(); err != nil {
+		return err
+	}
+	if p.finished.Swap(true) {
+		g.working.Done()
+		return ErrFinished
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	delete(g.open, p)
+	return nil
+}
+
+// Finish looks at the call's effect, if its rule says to, and logs what was
+// seen. The end of ctx does not stop it, since the call has already run. For the
+// same reason the tool's answer stands even if Finish fails.
+func (p *Permit) Finish(ctx context.Context, result Result) (*Verdict, error) {
+	if err := result.check(); err != nil {
+		return nil, err
+	}
+	if err := p.claim(); err != nil {
+		return nil, err
+	}
+	g := p.gate
+	defer g.working.Done()
+
+	report := g.watcher.End(g.life, p.rule, p.Evidence(), p.watch, result.observation(p.call))
+	verifier, observations, err := p.record(context.WithoutCancel(ctx), report)
+	if err != nil {
+		return nil, err
+	}
+	verdict := newVerdict(verifier, p.call, observations)
+	if p.rule.Expect != nil || p.rule.Observe != nil || result.Executed != nil {
+		if verdict.warn(); verdict.Result().Exit() != evidence.ExitPassed {
+			r := verdict.Result()
+			g.log.Warn("call "+r.Verdict(), "tool", r.Tool, "authorization_id", p.id, "reason", r.Reason)
+		}
+	}
+	return verdict, nil
+}
+
+// abandon logs a call that has no outcome to look at.
+func (p *Permit) abandon(result Result, why string) error {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second) // for a remote observer
+	p.gate.watcher.Cancel(ctx, p.rule, p.Evidence(), p.watch)
+	cancel()
+	own := result.observation(p.call)
+	if p.rule.Expect != nil || p.rule.Observe != nil {
+		own = own.With("probe_error", jcs.String(why)) // or a predicate might call it contradicted
+	}
+	_, _, err := p.record(context.Background(), observer.Report{Own: own})
+	return err
+}
+
+// record signs the gate's observation, and logs it with a witness's if that is sound.
+func (p *Permit) record(ctx context.Context, report observer.Report) (*evidence.Verifier, []evidence.Object, error) {
+	g := p.gate
+	s, now := snapshot{p.policy, g.settings.keys()}, time.Now().Unix()
+	verifier := s.verifier()
+	observations := make([]evidence.Object, 1, 2)
+	if report.Witnessed != nil {
+		if witnessed, err := bind(verifier, p.call, *report.Witnessed, now); err == nil {
+			observations = append(observations, witnessed)
+		} else {
+			report.Own = report.Own.With("probe_error", jcs.String("the observer's answer was refused: "+err.Error()))
+		}
+	}
+	own, err := evidence.Observe(s.observer, p.id, report.Own, now)
+	if err == nil {
+		observations[0] = own
+		entries := make([]ledger.Entry, len(observations))
+		for i := range observations {
+			entries[i] = ledger.Entry{Object: observations[i], Time: now}
+			observations[i].Log = &evidence.Log{Time: now}
+		}
+		if p.detached {
+			entries[0].Forget = openMemo(p.id)
+		}
+		err = g.ledger.Append(ctx, entries...)
+	}
+	if errors.Is(err, ledger.ErrNotFound) {
+		return nil, nil, ErrFinished
+	}
+	if err != nil {
+		g.log.Error("result not logged", "authorization_id", p.id, "error", err)
+		return nil, nil, fmt.Errorf("the call's result could not be logged: %w", err)
+	}
+	return verifier, observations, nil
+}
+
+// Do runs tool if the call is allowed, and logs what came of it. The error is
+// Authorize's, the tool's, or else Finish's. The tool's answer is returned in any case.
+func (g *Gate) Do(ctx context.Context, call Call, tool func(ctx context.Context, arguments jcs.Value) ([]byte, error)) (content []byte, verdict *Verdict, err error) {
+	permit, err := g.Authorize(ctx, call)
+	if err != nil {
+		return nil, nil, err
+	}
+	status := Unknown // which is what a panic leaves
+	defer func() {
+		var unlogged error
+		verdict, unlogged = permit.Finish(ctx, Result{Status: status, Content: content})
+		err = cmp.Or(err, unlogged)
+	}()
+	content, err = tool(ctx, permit.Arguments())
+	switch {
+	case err == nil:
+		status = Succeeded
+	case !errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded):
+		status = Failed
+	}
+	return content, nil, err
+}

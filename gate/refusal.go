@@ -1,0 +1,71 @@
+package gate
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/tallystick-project/tallystick/ledger"
+)
+
+// A Kind sorts refusals by what the caller should do next.
+type Kind string
+
+// The kinds of refusal.
+const (
+	Denied      Kind = "denied"      // a signed denial is in the log; do not try again
+	Pending     Kind = "pending"     // a person has been asked; repeat the call later
+	Expired     Kind = "expired"     // nobody answered; repeating the call asks again
+	Repeated    Kind = "repeated"    // the call's Key has had its one permit
+	Invalid     Kind = "invalid"     // the call cannot be signed as it is
+	Busy        Kind = "busy"        // try again shortly
+	Unavailable Kind = "unavailable" // the policy, the keys or the ledger need attention
+)
+
+// ErrKeyReused is the cause of a refusal whose [Call.Key] belongs to another call.
+var ErrKeyReused = errors.New("its key was already used for a different call")
+
+// A Refusal says that a call must not run.
+type Refusal struct {
+	Kind    Kind
+	Message string // for the model: why, and what to do
+
+	AuthorizationID string    // if Denied or Repeated
+	RequestID       string    // if a person was asked
+	ExpiresAt       time.Time // of that request, if Pending or Expired
+	Code            string    // PIC's error code, if a proposal was missing or failed
+	Repeat          bool      // this is the answer that the call's Key got before
+	Err             error     // the cause, if there is one
+}
+
+func (r *Refusal) Error() string { return r.Message }
+func (r *Refusal) Unwrap() error { return r.Err }
+
+func invalid(err error) *Refusal {
+	return &Refusal{Kind: Invalid, Err: err, Message: fmt.Sprintf("The call was not run: %v. Correct it and try again.", err)}
+}
+
+// trouble is the refusal for a failure that is not the call's fault.
+func trouble(err error) *Refusal {
+	if errors.Is(err, ledger.ErrBusy) || errors.Is(err, ledger.ErrQueueFull) {
+		return &Refusal{Kind: Busy, Err: err, Message: fmt.Sprintf("The call was not run: %v. Try again later.", err)}
+	}
+	return &Refusal{Kind: Unavailable, Err: err, Message: fmt.Sprintf(
+		"The call was not run, because Tallystick cannot decide and record calls at present: %v. Tell the user, and try again once that is put right.", err)}
+}
+
+func denied(why string) *Refusal {
+	return &Refusal{Kind: Denied, Message: "The call was not run: " + why + ". Do not repeat it or seek the same effect another way; tell the user."}
+}
+
+func pending(r *ledger.Request) *Refusal {
+	expires := time.Unix(r.ExpiresAt, 0)
+	return &Refusal{Kind: Pending, RequestID: r.ID, ExpiresAt: expires, Message: fmt.Sprintf(
+		"The call has not run yet: approval is pending. Ask the user to review it with `tallystick approve %s` before %s. "+
+			"Then repeat the same call, with exactly the same arguments, and it will run once.", r.ID, expires.UTC().Format(time.RFC3339))}
+}
+
+func expired(r *ledger.Request) *Refusal {
+	return &Refusal{Kind: Expired, RequestID: r.ID, ExpiresAt: time.Unix(r.ExpiresAt, 0), Message: fmt.Sprintf(
+		"The call was not run: request %s for approval expired before anyone answered. Repeat the same call to ask again.", r.ID)}
+}

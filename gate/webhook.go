@@ -1,0 +1,111 @@
+package gate
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tallystick-project/tallystick/internal/display"
+	"github.com/tallystick-project/tallystick/jcs"
+	"github.com/tallystick-project/tallystick/ledger"
+)
+
+const (
+	maxAnnouncing   = 64
+	announceTimeout = 10 * time.Second
+	drainTimeout    = time.Second // clients allow a gateway two seconds to exit
+)
+
+// A webhook announces new requests, at most once each and on nobody's time but its own.
+// Its URL is a credential, and so stays out of errors and logs.
+type webhook struct {
+	url     string
+	log     *slog.Logger
+	slots   chan struct{}
+	posting sync.WaitGroup
+	life    context.Context
+	end     context.CancelFunc
+}
+
+func newWebhook(address string, log *slog.Logger) (*webhook, error) {
+	if address == "" {
+		return nil, nil
+	}
+	if u, err := url.Parse(address); err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {
+		return nil, errors.New("the webhook must be an https:// or http:// URL")
+	}
+	w := &webhook{url: address, log: log, slots: make(chan struct{}, maxAnnouncing)}
+	w.life, w.end = context.WithCancel(context.Background())
+	return w, nil
+}
+
+func (w *webhook) announce(r *ledger.Request) {
+	if w == nil {
+		return
+	}
+	id, body := r.ID, announcement(r)
+	select {
+	case w.slots <- struct{}{}:
+		w.posting.Go(func() {
+			defer func() { <-w.slots }()
+			if err := w.post(body); err != nil {
+				w.log.Warn("request not announced", "request", id, "error", err)
+			}
+		})
+	default:
+		w.log.Warn("request not announced", "request", id, "error", "the webhook is too slow")
+	}
+}
+
+// announcement has the shape that Slack takes. It holds no arguments and no intent.
+func announcement(r *ledger.Request) []byte {
+	subject := code(r.Tool)
+	if r.Server != "" {
+		subject += " on " + code(r.Server)
+	}
+	message := fmt.Sprintf("Approval needed: %s, impact %s. To review it: `tallystick approve %s`", subject, code(r.Impact), r.ID)
+	return jcs.Object(jcs.M("text", jcs.String(message))).AppendTo(nil)
+}
+
+// code makes a name inert: escaping stops mentions and disguised links, and a code span other markup.
+func code(name string) string {
+	escape := strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "`", "'")
+	return "`" + escape.Replace(display.Abridge(display.Line(name), 80)) + "`"
+}
+
+func (w *webhook) post(body []byte) error {
+	ctx, cancel := context.WithTimeout(w.life, announceTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, w.url, bytes.NewReader(body))
+	if err != nil {
+		return errors.Unwrap(err) // a *url.Error quotes the URL
+	}
+	request.Header.Set("Content-Type", "application/json")
+	client := http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	response, err := client.Do(request)
+	if err != nil {
+		return errors.Unwrap(err)
+	}
+	defer response.Body.Close()
+	if response.StatusCode/100 != 2 {
+		return fmt.Errorf("the webhook answered with status %d", response.StatusCode)
+	}
+	return nil
+}
+
+// drain gives the announcements under way a moment to finish.
+func (w *webhook) drain() {
+	if w == nil {
+		return
+	}
+	defer time.AfterFunc(drainTimeout, w.end).Stop()
+	w.posting.Wait()
+	w.end()
+}
