@@ -30,7 +30,6 @@ const (
 	EvidenceFailed      Code = "PIC_EVIDENCE_FAILED"
 	VerifierFailed      Code = "PIC_VERIFIER_FAILED"
 	ArgBindingMismatch  Code = "PIC_ARG_BINDING_MISMATCH"
-	InternalError       Code = "PIC_INTERNAL_ERROR"
 )
 
 // An Error blocks a proposal.
