@@ -3,13 +3,17 @@
 package observer_test
 
 import (
+	"context"
+	"io"
 	"os"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/internal/testkit"
 	"github.com/tallystick-project/tallystick/jcs"
+	"github.com/tallystick-project/tallystick/observer"
 )
 
 func TestFileProbeReadsNoPipeOrDevice(t *testing.T) {
@@ -29,4 +33,24 @@ func TestLinksLeadToOneTarget(t *testing.T) {
 	watch := w.watcher.Begin(t.Context(), rule, call)
 	w.watch(impatient, w.call(w.path("link/new"), "b"), func() { w.write("new", "b") })
 	w.want(w.judge(p, call, w.watcher.End(t.Context(), rule, call, watch, jcs.Value{})), bridge.NotEstablished, "same target")
+}
+
+func TestGivingUpEndsTheCommandsChildren(t *testing.T) {
+	w := newWorld(t)
+	testkit.Check(t, syscall.Mkfifo(w.path("pipe"), 0o600))
+	_, rule := w.policy("command: [sh, -c, 'sleep 30 >pipe & wait'], timeout: 1m", "true")
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	begun := make(chan observer.Watch)
+	go func() { begun <- w.watcher.Begin(ctx, rule, w.call("", "")) }()
+
+	pipe, err := os.Open(w.path("pipe")) // returns once the child holds the other end
+	testkit.Check(t, err)
+	defer pipe.Close()
+	cancel()
+	<-begun
+	start := time.Now()
+	if _, err := io.ReadAll(pipe); err != nil || time.Since(start) > 20*time.Second {
+		t.Errorf("the child outlived the probe: %v", err)
+	}
 }
