@@ -1,0 +1,128 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tallystick-project/tallystick/internal/display"
+	"github.com/tallystick-project/tallystick/internal/mcp"
+	"github.com/tallystick-project/tallystick/internal/textfile"
+)
+
+func (a *app) gatewayCommands() []*cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "mcp [flags] (-- COMMAND... | --upstream URL)",
+		Short: "Stand between an MCP client and its server, and gate every tool call",
+		Long: `Run an MCP server behind the gate. Each tool call is decided by the policy or a
+person, signed and logged before the server sees it, and its outcome is logged
+afterwards. Everything else is relayed as it is.
+
+In your client's configuration, put "tallystick mcp --" before the server's command.
+The client speaks on standard input and output, or with --listen over HTTP at /mcp.`,
+		Example: `  tallystick mcp --server files -- npx -y @modelcontextprotocol/server-filesystem /srv/docs
+  tallystick mcp --upstream https://mcp.example.com/mcp --upstream-headers credentials.txt
+  tallystick mcp --upstream http://127.0.0.1:3000/mcp --listen 7581`,
+	}
+	target := addServerFlags(cmd)
+	hold := cmd.Flags().Duration("hold", mcp.DefaultHold, "how long a call waits for a person before the model is told to repeat it")
+	config := addGateFlags(cmd)
+	listen := a.listenFlags(cmd, "mcp", "")
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		server, err := target.server(a, args)
+		if err != nil {
+			return err
+		}
+		upstream, remote := server.(*mcp.Upstream)
+		switch {
+		case listen.Address != "" && !remote:
+			return withHint(errors.New("--listen needs --upstream"), "a server that is started by a command has one client, on standard input")
+		case *hold < 0:
+			return errors.New("--hold cannot be negative")
+		}
+		ctx, stop := untilInterrupted(cmd)
+		defer stop()
+		// A client that has gone must be a failed write, not the end of us: there are calls to record.
+		ctx, stopOnHangUp := signal.NotifyContext(ctx, syscall.SIGHUP)
+		defer stopOnHangUp()
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+		config.Server, config.Logger = cmp.Or(config.Server, server.Name()), listen.logger()
+		g, err := a.openGate(ctx, config)
+		if err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, g.Close()) }()
+		gateway := mcp.New(g, *hold, config.Logger)
+		if listen.Address != "" {
+			listen.Ready = g.Ready
+			return listen.serve(ctx, gateway.Handler(ctx, upstream))
+		}
+		if display.IsTerminal(a.stdout) {
+			a.printHint("this is for an MCP client to start, and now waits for one on standard input; Ctrl-C stops it")
+		}
+		return withServerHint(gateway.ServeStdio(ctx, server, a.stdin, a.stdout))
+	}
+	return []*cobra.Command{cmd}
+}
+
+// serverFlags name an MCP server, together with the command's arguments.
+type serverFlags struct{ upstream, headerFile string }
+
+const upstreamTokenVariable = "TALLYSTICK_UPSTREAM_TOKEN"
+
+func addServerFlags(cmd *cobra.Command) *serverFlags {
+	f := new(serverFlags)
+	flags := cmd.Flags()
+	flags.SetInterspersed(false) // whatever follows the server's command is its own
+	flags.StringVar(&f.upstream, "upstream", "", "`URL` of a Streamable HTTP server, in place of a command; its bearer token is $"+upstreamTokenVariable)
+	flags.StringVar(&f.headerFile, "upstream-headers", "", "`file` of \"Name: value\" lines to send to the upstream, such as its credentials")
+	return f
+}
+
+func (f *serverFlags) server(a *app, command []string) (mcp.Server, error) {
+	switch {
+	case f.upstream == "" && len(command) == 0:
+		return nil, withHint(errors.New("no server was named"), "give its command after --, or its URL with --upstream")
+	case f.upstream != "" && len(command) > 0:
+		return nil, errors.New("give either a command or --upstream, not both")
+	case f.upstream == "" && f.headerFile != "":
+		return nil, errors.New("--upstream-headers needs --upstream")
+	case f.upstream == "" && strings.Contains(command[0], "://"):
+		return nil, withHint(errors.New("the server's command is a URL"), "give a URL with --upstream")
+	case f.upstream == "":
+		return mcp.Command{Args: command, Stderr: a.stderr}, nil
+	}
+	credentials := http.Header{}
+	if f.headerFile != "" {
+		text, err := textfile.Read(f.headerFile)
+		if err != nil {
+			return nil, err
+		}
+		if credentials, err = mcp.ParseHeaders(text); err != nil {
+			return nil, fmt.Errorf("%s: %w", f.headerFile, err)
+		}
+	}
+	if token := strings.TrimSpace(os.Getenv(upstreamTokenVariable)); token != "" {
+		if credentials.Get("Authorization") != "" {
+			return nil, fmt.Errorf("both $%s and %s give an Authorization header: keep one", upstreamTokenVariable, f.headerFile)
+		}
+		credentials.Set("Authorization", "Bearer "+strings.TrimPrefix(token, "Bearer "))
+	}
+	return mcp.NewUpstream(f.upstream, credentials)
+}
+
+func withServerHint(err error) error {
+	if errors.Is(err, exec.ErrNotFound) {
+		return withHint(err, "give the program's full path, and each of its arguments separately: no shell reads them")
+	}
+	return err
+}

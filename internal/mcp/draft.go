@@ -1,0 +1,62 @@
+package mcp
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/gobwas/glob"
+
+	"github.com/tallystick-project/tallystick/internal/display"
+	"github.com/tallystick-project/tallystick/policy"
+)
+
+// Suggestion returns the rating that the server's own word would give the tool.
+func (t Tool) Suggestion() (impact string, decision policy.Decision) {
+	switch destructive := t.Annotations.Destructive; {
+	case t.Annotations.ReadOnly:
+		return "read", policy.Allow
+	case destructive != nil && !*destructive:
+		return "write", policy.Ask
+	default:
+		return policy.DefaultImpact, policy.Ask
+	}
+}
+
+// Draft returns a policy with a rule for each tool. Every rule asks and has the
+// gravest impact: what a server claims appears only in comments.
+func Draft(tools []Tool) string {
+	var b strings.Builder
+	b.WriteString(`# A draft to edit. As it stands, a person approves every call.
+# Descriptions and suggestions are the server's own claims: judge them yourself.
+
+default: ask
+
+rules:
+`)
+	seen := map[string]bool{"": true}
+	for _, t := range tools {
+		if seen[t.Name] {
+			continue
+		}
+		seen[t.Name] = true
+		if summary := strings.Join(strings.Fields(t.Description), " "); summary != "" {
+			fmt.Fprintf(&b, "  # %s\n", display.Line(display.Abridge(summary, 96)))
+		}
+		impact, decision := t.Suggestion()
+		// Go's escapes for valid UTF-8 are all YAML's too.
+		fmt.Fprintf(&b, "  - tool: %s\n", strconv.QuoteToASCII(glob.QuoteMeta(t.Name)))
+		draftSetting(&b, "impact", policy.DefaultImpact, impact)
+		draftSetting(&b, "decision", string(policy.Ask), string(decision))
+		b.WriteString("\n")
+	}
+	return strings.TrimSpace(b.String()) + "\n"
+}
+
+func draftSetting(b *strings.Builder, name, value, suggested string) {
+	if line := name + ": " + value; suggested == value {
+		fmt.Fprintf(b, "    %s\n", line)
+	} else {
+		fmt.Fprintf(b, "    %-22s  # suggested: %s\n", line, suggested)
+	}
+}

@@ -1,0 +1,124 @@
+package mcp
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/tallystick-project/tallystick/jcs"
+	"github.com/tallystick-project/tallystick/policy"
+)
+
+// An object is a JSON object whose members keep their order and spelling, so
+// that changing one leaves the others as their sender wrote them.
+type object []jcs.Member
+
+// get returns the member with exactly this name, or a zero one.
+func (o object) get(name string) jcs.Member {
+	for _, m := range o {
+		if m.Name == name {
+			return m
+		}
+	}
+	return jcs.Member{}
+}
+
+func (o object) has(name string) bool { return o.get(name).Raw != nil }
+
+func (o object) value(name string) jcs.Value { return o.get(name).Value }
+
+// text returns a string member, or "".
+func (o object) text(name string) string {
+	s, _ := o.value(name).Text()
+	return s
+}
+
+// object returns a member's own members, or none if it is not an object.
+func (o object) object(name string) object {
+	if !o.has(name) {
+		return nil
+	}
+	members, _ := jcs.Split(o.get(name).Raw)
+	return members
+}
+
+// with returns a copy, fit only for encoding, in which one member is this JSON.
+func (o object) with(name string, raw []byte) object {
+	member := jcs.Member{Name: name, Raw: raw}
+	o = append(make(object, 0, len(o)+1), o...)
+	if i := slices.IndexFunc(o, func(m jcs.Member) bool { return m.Name == name }); i >= 0 {
+		o[i] = member
+		return o
+	}
+	return append(o, member)
+}
+
+func (o object) withValue(name string, v jcs.Value) object { return o.with(name, v.AppendTo(nil)) }
+
+// encode spells names without needless escapes, and values as they are.
+func (o object) encode() []byte {
+	size := len("{}\n")
+	for _, m := range o {
+		size += len(m.Name) + len(`"":,`) + len(m.Raw)
+	}
+	out := append(make([]byte, 0, size), '{')
+	for i, m := range o {
+		if i > 0 {
+			out = append(out, ',')
+		}
+		out = append(append(jcs.String(m.Name).AppendTo(out), ':'), m.Raw...)
+	}
+	return append(out, '}')
+}
+
+// appendElement returns a JSON array with one more element. Anything but an array counts as empty.
+func appendElement(array []byte, element jcs.Value) []byte {
+	out := []byte("[")
+	if len(array) > 0 && array[0] == '[' && len(bytes.TrimSpace(array[1:len(array)-1])) > 0 {
+		out = append(slices.Clone(array[:len(array)-1]), ',')
+	}
+	return append(element.AppendTo(out), ']')
+}
+
+// checkNames refuses an object in which a lenient reader could find another
+// value than ours for one of the known names.
+func (o object) checkNames(known ...string) error {
+	var others []jcs.Member
+	for _, m := range o {
+		if slices.Contains(known, m.Name) {
+			continue
+		}
+		if meant := lookalike(m.Name, known); meant != "" {
+			return fmt.Errorf("the member %.64q could be taken for %q", m.Name, meant)
+		}
+		others = append(others, jcs.M(m.Name, jcs.Bool(true)))
+	}
+	if len(others) < 2 {
+		return nil
+	}
+	return policy.CheckTwins(jcs.Object(others...), 1)
+}
+
+// lookalike returns the known name that a lenient reader could take name for,
+// or "". Such readers ignore case, drop separators, or stop at a NUL.
+func lookalike(name string, known []string) string {
+	name = skeleton(name)
+	for _, k := range known {
+		if name == skeleton(k) {
+			return k
+		}
+	}
+	return ""
+}
+
+func skeleton(name string) string {
+	name, _, _ = strings.Cut(name, "\x00")
+	return strings.Map(func(r rune) rune {
+		if !unicode.IsLetter(r) && !unicode.IsDigit(r) {
+			return -1
+		}
+		return unicode.ToLower(unicode.ToUpper(r)) // through both, for ſ, K, ı and İ
+	}, name)
+}

@@ -1,0 +1,177 @@
+package mcp
+
+import (
+	"context"
+	"io"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/tallystick-project/tallystick/gate"
+)
+
+const (
+	// drainPatience is how long requests in flight have once the client's input has ended.
+	drainPatience = 10 * time.Second
+	// Reading from the client pauses while this many bytes of calls are being
+	// decided. Each counts as at least callWeight; one that waits for a person, as none.
+	decidingBytes, callWeight = 2 * MaxMessage, 512 << 10
+)
+
+// A Server is what a stdio client can be connected to: a [Command] or an [Upstream].
+type Server interface {
+	// Name is what approvals are bound to, unless the operator chooses another.
+	Name() string
+	// connect hands the server's messages to [Gateway.fromServer] until the link is closed.
+	connect(g *Gateway, c client) (link, error)
+}
+
+// A link is an open connection to a server.
+type link interface {
+	// send delivers a message at most once. For a request, r is its own; for a cancellation, its target's or nil.
+	send(m *message, wire []byte, r *request)
+	// ended is closed if the server goes away.
+	ended() <-chan struct{}
+	// close stops the server, in a hurry once ctx has ended. It returns when no
+	// more messages will come, with an error if the server had failed by itself.
+	close(ctx context.Context) error
+}
+
+// A stdioSession joins one client to one server.
+type stdioSession struct {
+	*Gateway
+	client   client
+	server   link
+	deciding *semaphore.Weighted
+	calls    tally // not yet sent or refused
+	settling tally
+}
+
+// ServeStdio relays between the server and a client on these streams, until
+// either ends or ctx does. A gateway serves once.
+func (g *Gateway) ServeStdio(ctx context.Context, server Server, in io.Reader, out io.Writer) error {
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	output := &lineWriter{w: out}
+	s := &stdioSession{Gateway: g, deciding: semaphore.NewWeighted(decidingBytes)}
+	s.client = client{later: s.settling.run, send: func(message []byte) {
+		if message != nil && output.write(message) != nil {
+			hangUp()
+		}
+	}}
+	var err error
+	if s.server, err = server.connect(g, s.client); err != nil {
+		return err
+	}
+	admitting, stopAdmitting := context.WithCancel(ctx)
+	defer stopAdmitting()
+	go func() {
+		select {
+		case <-s.server.ended():
+			stopAdmitting()
+		case <-admitting.Done():
+		}
+	}()
+
+	inputEnded := make(chan struct{})
+	go func() {
+		defer close(inputEnded)
+		newLineReader(in).each(func(line []byte, fault error) { s.fromClient(admitting, line, fault) })
+	}()
+	select {
+	case <-admitting.Done():
+	case <-inputEnded:
+		// A script that pipes its requests in still wants their replies.
+		g.stop()
+		waitUntil(admitting, drainPatience, s.idle)
+	}
+	stopAdmitting()
+	err = s.server.close(ctx)
+	waitUntil(context.Background(), drainPatience, s.calls.none)
+	for _, r := range g.unanswered() {
+		s.settling.run(func() { s.client.send(g.abandon(r, gate.Unknown, "The server stopped before it answered.")) })
+	}
+	// A client that has stopped reading must not keep us alive.
+	waitUntil(context.Background(), drainPatience, s.settling.none)
+	return err
+}
+
+func (s *stdioSession) fromClient(ctx context.Context, line []byte, fault error) {
+	var m *message
+	if fault == nil {
+		m, fault = parseFromClient(line)
+	}
+	switch {
+	case fault != nil:
+		s.log.Warn("refused a message from the client", "error", fault)
+		s.client.send(rejection(line, fault))
+	case m.isRequest():
+		s.request(ctx, m)
+	case m.method == methodCancelled:
+		if r, forward := s.cancel(scope{}, m); forward {
+			s.server.send(m, m.raw, r)
+		}
+	default:
+		s.server.send(m, m.raw, nil)
+	}
+}
+
+// request admits on the reader's goroutine, so that a cancellation finds what it follows.
+func (s *stdioSession) request(ctx context.Context, m *message) {
+	r, refusal := s.admit(ctx, scope{}, m)
+	if r == nil {
+		s.client.send(refusal)
+		return
+	}
+	weight := int64(max(len(m.raw), callWeight))
+	if !isGated(m) || s.deciding.Acquire(ctx, weight) != nil {
+		s.forward(r, m, func() {})
+		return
+	}
+	s.calls.run(func() {
+		release := sync.OnceFunc(func() { s.deciding.Release(weight) })
+		defer release()
+		s.forward(r, m, release)
+	})
+}
+
+func (s *stdioSession) forward(r *request, m *message, waiting func()) {
+	wire, reply := s.clear(r, m, func(progress []byte) {
+		waiting()
+		s.client.send(progress)
+	})
+	if wire != nil {
+		s.server.send(m, wire, r)
+	}
+	s.client.send(reply)
+}
+
+// idle reports whether every request that will have an answer has had it.
+func (s *stdioSession) idle() bool {
+	return s.calls.none() && !slices.ContainsFunc(s.unanswered(), func(r *request) bool {
+		return r.ctx.Err() == nil && r.method != methodListen
+	})
+}
+
+// A tally counts goroutines. Unlike a WaitGroup, it may grow while it is watched.
+type tally struct{ running atomic.Int64 }
+
+func (t *tally) run(work func()) {
+	t.running.Add(1)
+	go func() {
+		defer t.running.Add(-1)
+		work()
+	}()
+}
+
+func (t *tally) none() bool { return t.running.Load() == 0 }
+
+// waitUntil polls, which is plain and costs nothing: it runs only at shutdown.
+func waitUntil(ctx context.Context, patience time.Duration, done func() bool) {
+	for deadline := time.Now().Add(patience); !done() && ctx.Err() == nil && time.Now().Before(deadline); {
+		time.Sleep(2 * time.Millisecond)
+	}
+}
