@@ -93,6 +93,9 @@ type file struct {
 
 // initialFiles ends with the trust store, by which [Open] knows a finished directory.
 func (d Dir) initialFiles(setup Setup) ([]file, error) {
+	if setup.Person == GateKey || setup.Person == PolicyKey {
+		return nil, fmt.Errorf("the identity %q belongs to another key: give yours with --identity", setup.Person)
+	}
 	authorizer := []trust.Role{trust.Authorizer}
 	var files []file
 	var entries []trust.Entry
