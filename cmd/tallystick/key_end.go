@@ -18,7 +18,7 @@ func (a *app) keyRotateCommand() *cobra.Command {
 		Short: "Replace a key of the state directory with a new one",
 		Long: `Replace a private key with a new one that has the same roles, identity and bounds.
 The old key is retired and its private half erased; what it signed stays good.
-Stop the gateways that use the key first, and give auditors the new trust.json.`,
+Running gateways take up the new key; restart a console or observer that used the old one.`,
 		Example: `  tallystick key rotate gate
   tallystick key rotate person      also replaces a forgotten passphrase`,
 		Args: cobra.ExactArgs(1),
@@ -49,7 +49,7 @@ Stop the gateways that use the key first, and give auditors the new trust.json.`
 		if err != nil {
 			return err
 		}
-		a.printHint("restart whatever signs with this key, and give auditors the new " + dir.TrustPath())
+		a.printHint("give auditors the new " + dir.TrustPath())
 		return a.printKeys(*format, dir, old, fresh)
 	}
 	return cmd

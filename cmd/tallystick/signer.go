@@ -30,7 +30,7 @@ func (a *app) signerFlags(cmd *cobra.Command, role trust.Role, defaultKey string
 	flags := cmd.Flags()
 	flags.StringVar(&c.key, "key", defaultKey, "the "+string(role)+"'s `key`: a name in the state directory, a file (JWK, PKCS#8, OpenSSH), or ssh-agent")
 	flags.StringVar(&c.id, "key-id", "", "the `kid` that verifiers know the key by (default from the trust store, else the JWK)")
-	flags.StringVar(&c.identity, "identity", "", "the `name` that verifiers know its holder by (default likewise)")
+	flags.StringVar(&c.identity, "identity", "", "the `name` that verifiers know its holder by (default from the trust store, else the JWK)")
 	c.passphraseFile = passphraseFileFlag(cmd)
 	return c.signer
 }

@@ -153,7 +153,8 @@ func (d Dir) Rotate(name string, passphrase []byte, now int64) (old, fresh trust
 		if fresh, data, err = generate(name, fresh, passphrase); err != nil {
 			return err
 		}
-		// In this order, a crash at any point leaves a key file that is in service.
+		// In this order, a crash at any point leaves a key file that is in service,
+		// and a gateway that follows the store finds the new file at the last change.
 		entries = append(entries, fresh)
 		if err := d.saveStore(entries); err != nil {
 			return err
