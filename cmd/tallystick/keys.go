@@ -88,6 +88,8 @@ func keyStatus(e trust.Entry) display.Cell {
 		return display.Cell{Text: "revoked", Tone: display.Bad}
 	case e.NotAfter != 0 && e.NotAfter <= time.Now().Unix():
 		return display.Cell{Text: "retired", Tone: display.Caution}
+	case e.NotAfter != 0 && e.NotAfter <= time.Now().Add(statedir.Handover).Unix():
+		return display.Cell{Text: "retiring", Tone: display.Caution}
 	}
 	return display.Cell{Text: "active", Tone: display.Good}
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/go-json-experiment/json"
@@ -130,9 +131,14 @@ func (d Dir) EditStore(edit func([]trust.Entry) ([]trust.Entry, error)) error {
 	})
 }
 
+// Handover is how long a rotated key stays in service, so that what a running
+// gateway signs before it sees the new store is not void for good.
+const Handover = 2 * time.Second
+
 // Rotate replaces a private key with a new one of the same roles, identity and
-// bounds, and retires the old one at now. It returns both entries.
+// bounds, and retires the old one [Handover] after the change. It returns both entries.
 func (d Dir) Rotate(name string, passphrase []byte, now int64) (old, fresh trust.Entry, err error) {
+	began := time.Now()
 	err = d.locked(func(store *trust.Store) error {
 		file, err := trust.LoadKeyFile(d.KeyPath(name))
 		if err != nil {
@@ -162,7 +168,7 @@ func (d Dir) Rotate(name string, passphrase []byte, now int64) (old, fresh trust
 		if err := replace(d.KeyPath(name), data, 0o600); err != nil {
 			return err
 		}
-		Retire(&entries[i], now)
+		Retire(&entries[i], time.Unix(now, 0).Add(time.Since(began)+Handover).Unix())
 		old = entries[i]
 		return d.saveStore(entries)
 	})

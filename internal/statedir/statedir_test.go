@@ -206,7 +206,7 @@ func TestRotate(t *testing.T) {
 	testkit.Check(t, err)
 	key, err := store(t, dir).Key(signer.ID(), trust.Authorizer)
 	testkit.Check(t, err)
-	if key.ID() != fresh.ID || key.ID() == old.ID || key.Identity() != "builds" || key.MayAllow([]string{"purge"}, nil) == nil || old.NotAfter != 100 {
+	if key.ID() != fresh.ID || key.ID() == old.ID || key.Identity() != "builds" || key.MayAllow([]string{"purge"}, nil) == nil || old.NotAfter < 102 {
 		t.Errorf("rotated %+v to %+v", old, fresh)
 	}
 	testkit.Check(t, os.WriteFile(dir.KeyPath("ci"), before, 0o600))
