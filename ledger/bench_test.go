@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"runtime/metrics"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -94,10 +95,14 @@ func measure(b *testing.B, name string, operation func() error) {
 }
 
 // BenchmarkScale shows what does not grow with the ledger. Try -calls 1000000.
-func BenchmarkScale(b *testing.B) {
+func BenchmarkScale(b *testing.B) { benchmarkScale(b, newFile) }
+
+func BenchmarkScalePostgres(b *testing.B) { benchmarkScale(b, pgtest.Start(b).NewDatabase) }
+
+func benchmarkScale(b *testing.B, fresh place) {
 	for _, calls := range []int{1000, *largeLedger} {
 		b.Run(fmt.Sprint("calls=", calls), func(b *testing.B) {
-			path, ctx, next := newFile(b), b.Context(), unverifiable()
+			path, ctx, next := fresh(b), b.Context(), unverifiable()
 			w := newWriter(b, path)
 			grow(b, w, calls, next)
 			id := must(w.Calls(ctx, Filter{Before: int64(calls / 2)}))[0].ID
@@ -152,6 +157,18 @@ func BenchmarkVerify(b *testing.B) {
 			}
 			b.ReportMetric(float64(b.Elapsed())/float64(b.N**largeLedger)/float64(testkit.V()), "V/call")
 			b.ReportMetric(float64(peak>>20), "peak-heap-MiB")
+		})
+	}
+}
+
+func BenchmarkLargeCall(b *testing.B) {
+	for _, megabytes := range []int{1, 10} {
+		w := newWriter(b, newFile(b))
+		e := decided(unsigned("write_file", strings.Repeat("x", megabytes<<20)), "large", "allow", then)
+		next := unverifiable()
+		measure(b, fmt.Sprint("MiB=", megabytes), func() error {
+			e.Object.Bridge = next().Object.Bridge
+			return w.Append(b.Context(), e)
 		})
 	}
 }

@@ -70,6 +70,19 @@ func TestOtherFilesAreLeftUntouched(t *testing.T) {
 	}
 }
 
+func TestFileRemovedUnderWriter(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows does not remove an open file")
+	}
+	path := newFile(t)
+	w := newWriter(t, path)
+	fill(t, w, 1)
+	testkit.Check(t, os.Rename(path, path+".old"))
+	wantErr(t, w.Append(t.Context(), allowed("a")), ErrCorrupt)
+	testkit.Check(t, os.WriteFile(path, nil, 0o600))
+	wantErr(t, w.Append(t.Context(), allowed("a")), ErrCorrupt)
+}
+
 func TestBackup(t *testing.T) {
 	w, backup := newWriter(t, newFile(t)), newFile(t)
 	fill(t, w, 2)

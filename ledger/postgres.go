@@ -56,8 +56,11 @@ func (postgresStore) dialect() dialect {
 	return dialect{
 		types: []string{"BLOB", "BYTEA"},
 		// A commit must be durable whatever the server's default, and a gateway
-		// that freezes or vanishes must not keep the others out.
+		// that freezes or vanishes must not keep the others out. A plan made
+		// while a table is small must still use its index once it has grown;
+		// that makes a scan of the head look costly enough to compile.
 		setup: `SELECT set_config('idle_in_transaction_session_timeout', '15s', false),
+			set_config('enable_seqscan', 'off', false), set_config('jit', 'off', false),
 			set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false)`,
 		lockSchema: `SELECT pg_advisory_xact_lock(hashtext('tallystick'))`,
 		lockHead:   ` FOR UPDATE`,

@@ -21,6 +21,7 @@ import (
 type sqliteStore struct {
 	driver.Connector
 	path string
+	file func() (fs.FileInfo, error) // as it was at the first connection
 }
 
 func newSQLite(path string) (store, error) {
@@ -38,7 +39,7 @@ func newSQLite(path string) (store, error) {
 		},
 	}.Encode()}
 	connector, err := sqlite.NewConnector(uri.String())
-	return sqliteStore{connector, path}, err
+	return sqliteStore{connector, path, sync.OnceValues(func() (fs.FileInfo, error) { return os.Stat(path) })}, err
 }
 
 func (s sqliteStore) String() string { return s.path }
@@ -76,7 +77,14 @@ var creating sync.RWMutex
 func (s sqliteStore) Connect(ctx context.Context) (driver.Conn, error) {
 	creating.RLock()
 	defer creating.RUnlock()
-	return s.Connector.Connect(ctx)
+	if err := s.checkFile(); err != nil {
+		return nil, err
+	}
+	conn, err := s.Connector.Connect(ctx)
+	if sqliteCode(err) == sqlite3.SQLITE_READONLY_DIRECTORY {
+		return nil, errors.New("its directory is read-only, and SQLite needs to keep a lock file there even to read: copy it elsewhere")
+	}
+	return conn, err
 }
 
 // createFile makes an empty private file. SQLite gives its -wal and -shm files
@@ -107,11 +115,28 @@ func (s sqliteStore) prepare(ctx context.Context, db *sql.DB) error {
 	})
 }
 
-func (sqliteStore) begin(ctx context.Context, s *session) error {
-	return whileBusy(ctx, func() error {
-		_, err := s.exec(ctx, "BEGIN IMMEDIATE")
+func (s sqliteStore) begin(ctx context.Context, in *session) error {
+	if err := whileBusy(ctx, func() error {
+		_, err := in.exec(ctx, "BEGIN IMMEDIATE")
 		return err
-	})
+	}); err != nil {
+		return err
+	}
+	return s.checkFile()
+}
+
+// checkFile is needed because SQLite would go on committing to a file that has
+// lost its name, and that nobody will ever read.
+func (s sqliteStore) checkFile() error {
+	opened, err := s.file()
+	if err != nil {
+		return err
+	}
+	now, err := os.Stat(s.path)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(opened, now) {
+		return fmt.Errorf("%w: its file was removed or replaced while in use", ErrCorrupt)
+	}
+	return err
 }
 
 // whileBusy retries try until another process lets go. SQLite's own wait backs

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/ledger"
 	"github.com/tallystick-project/tallystick/trust"
 )
@@ -33,6 +34,9 @@ func (a *app) openLedger(ctx context.Context) (*ledger.Ledger, error) {
 		return nil, err
 	}
 	l, err := ledger.Open(ctx, location)
+	if errors.Is(err, ledger.ErrCorrupt) {
+		return nil, withExit(int(evidence.ExitInvalid), withLedgerHint(err))
+	}
 	return l, withLedgerHint(err)
 }
 
@@ -46,7 +50,7 @@ func withLedgerHint(err error) error {
 	case errors.Is(err, ledger.ErrMoved):
 		return withHint(err, "name its new place with --ledger or TALLYSTICK_LEDGER")
 	case errors.Is(err, ledger.ErrCorrupt):
-		return withHint(err, "tallystick verify shows where; keep it as evidence, and restore a backup or start a new one")
+		return withHint(err, "keep it as evidence, and restore a backup or start a new ledger")
 	case errors.Is(err, ledger.ErrUntrusted):
 		return withHint(err, "trust the key of every gateway that shares it; if that key is revoked, start a new ledger")
 	}
