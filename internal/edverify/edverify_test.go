@@ -269,7 +269,7 @@ func signed(seed byte, n int) (public [32]byte, messages, signatures [][]byte) {
 	return [32]byte(private[32:]), messages, signatures
 }
 
-func awaitNoTables(t *testing.T) {
+func awaitNoTables(t testing.TB) {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); liveTables.Load() != 0; time.Sleep(time.Millisecond) {
 		if runtime.GC(); time.Now().After(deadline) {
@@ -336,10 +336,14 @@ func TestTablesAreBoundedAndGivenBack(t *testing.T) {
 func BenchmarkVerify(b *testing.B) {
 	run := func(name string, keys int, verifier func(public [32]byte) func(message, signature []byte) bool) {
 		b.Run(name, func(b *testing.B) {
+			awaitNoTables(b)
 			var checks []func(i int) bool
 			for seed := range keys {
 				public, messages, signatures := signed(byte(seed), 2048/keys)
 				verify := verifier(public)
+				for range busyAfter { // BenchmarkNewTable has the cost of getting here
+					verify(messages[0], signatures[0])
+				}
 				checks = append(checks, func(i int) bool { return verify(messages[i%len(messages)], signatures[i%len(messages)]) })
 			}
 			for i := 0; b.Loop(); i++ {
