@@ -10,6 +10,7 @@ import (
 	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/ledger"
+	"github.com/tallystick-project/tallystick/pic"
 	"github.com/tallystick-project/tallystick/trust"
 )
 
@@ -66,7 +67,7 @@ func (r *Request) describe() (err error) {
 	if r.call, err = evidence.NewCall(r.Declaration, r.ToolCall); err != nil {
 		return err
 	}
-	if r.Proposal, err = isProposal(r.Declaration); err != nil {
+	if _, r.Proposal, err = pic.Declared(r.Declaration); err != nil {
 		return err
 	}
 	var tool, server, impact, rule, intent jcs.Value

@@ -12,7 +12,6 @@ import (
 
 	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/evidence"
-	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/ledger"
 	"github.com/tallystick-project/tallystick/policy"
 	"github.com/tallystick-project/tallystick/trust"
@@ -76,7 +75,7 @@ func (a *attempt) try(ctx context.Context) (_ *Permit, err error) {
 	}
 	denial, err := a.decide()
 	if err != nil {
-		return nil, invalid(err)
+		return nil, err
 	}
 	if denial == nil && a.rule.Decision == policy.Ask {
 		if a.previous == nil {
@@ -106,48 +105,6 @@ func (a *attempt) try(ctx context.Context) (_ *Permit, err error) {
 		return nil, fmt.Errorf("%v allows the call, but the policy's key cannot: %w", a.rule, err)
 	}
 	return a.spend(ctx, entry, authorization)
-}
-
-// decide finds the call's rule and writes what is to be signed. It returns a
-// refusal if the call is to be denied.
-func (a *attempt) decide() (denial *Refusal, err error) {
-	arguments := liveArguments(a.call.Arguments)
-	proposal, denial := a.verifyProposal()
-	ours := a.call.draft()
-	if a.previous != nil {
-		ours = ours.With("continues", jcs.String(a.previous.Approval.ID))
-	}
-	declared := ours
-	if !proposal.IsZero() {
-		declared = proposal
-	}
-	ruling := a.policy.Decide(policy.Call{Tool: a.call.Tool, Args: arguments, Declaration: declared})
-	a.rule = ruling.Rule
-
-	toolCall := a.call.toolCall(arguments)
-	if !proposal.IsZero() {
-		// A proposal is a closed object, so what the gate would have declared goes in the call.
-		members := []jcs.Member{jcs.M("server", ours.Get("server")), jcs.M("continues", ours.Get("continues")), jcs.M("impact", jcs.String(a.rule.Impact))}
-		if a.rule.Line != 0 {
-			members = append(members, jcs.M("rule", jcs.Int(int64(a.rule.Line))))
-		}
-		for _, member := range members {
-			toolCall = toolCall.With(member.Name, member.Value)
-		}
-	}
-	a.unsigned, err = evidence.NewCall(ruling.Declaration, toolCall)
-
-	switch {
-	case denial != nil:
-	case ruling.Cause != nil:
-		denial = &Refusal{Kind: Denied, Err: ruling.Cause, Message: fmt.Sprintf(
-			"The call was not run, because the policy cannot judge it: %v. If that is a mistake in the call, correct it; otherwise tell the user.", ruling.Cause)}
-	case a.rule.Decision == policy.Deny:
-		denial = denied(fmt.Sprintf("it is denied by %v", a.rule))
-	default:
-		denial = a.checkProposalFits(proposal)
-	}
-	return denial, err
 }
 
 // sign authorizes or denies a call, for a window that opens now.

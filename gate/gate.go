@@ -60,7 +60,6 @@ type Gate struct {
 	ledger   *ledger.Writer
 	watcher  *observer.Watcher
 	webhook  *webhook
-	sealer   *sealer
 
 	life    context.Context // ends at Close
 	end     context.CancelCauseFunc
@@ -92,11 +91,8 @@ func Open(ctx context.Context, config Config) (*Gate, error) {
 	if err != nil {
 		return nil, err
 	}
-	if g.sealer, err = newSealer(config.Model); err != nil {
-		return nil, err
-	}
 	if g.ledger, err = ledger.OpenWriter(ctx, cmp.Or(config.Ledger, dir.LedgerPath()), s.executor, s.trust); err != nil {
-		return nil, errors.Join(err, g.sealer.binary.Close())
+		return nil, err
 	}
 	g.settings.onKeys = g.ledger.SetKeys
 	g.life, g.end = context.WithCancelCause(context.Background())
@@ -130,7 +126,7 @@ func (g *Gate) shutDown() error {
 	close(failures)
 	err := errors.Join(<-failures, g.sealAtExit())
 	g.webhook.drain()
-	return errors.Join(err, g.ledger.Close(), g.sealer.binary.Close())
+	return errors.Join(err, g.ledger.Close())
 }
 
 // enter keeps Close waiting until g.working.Done is called.

@@ -1,0 +1,88 @@
+package gate
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/jcs"
+	"github.com/tallystick-project/tallystick/pic"
+	"github.com/tallystick-project/tallystick/policy"
+)
+
+// ProposalArgument is the argument in which a call may bring a PIC proposal.
+const ProposalArgument = pic.ProposalArgument
+
+// liveArguments leaves out those that are PIC's own.
+func liveArguments(arguments jcs.Value) jcs.Value {
+	live, _ := pic.Separate(arguments)
+	return live
+}
+
+// decide finds the call's rule and writes what is to be signed. It returns a
+// denial if that is the decision, whether a rule's or for want of a sound proposal.
+func (a *attempt) decide() (denial *Refusal, err error) {
+	arguments, proposal := pic.Separate(a.call.Arguments)
+	toolCall, draft := a.call.toolCall(arguments), a.call.draft()
+	if a.previous != nil {
+		draft = draft.With("continues", jcs.String(a.previous.Approval.ID))
+	}
+	var ruling policy.Ruling
+	var flaw *pic.Error
+	if !proposal.IsZero() {
+		// The rule comes first, because the proposal is held to its impact.
+		ruling = a.policy.Decide(policy.Call{Tool: a.call.Tool, Args: arguments, Declaration: proposal})
+		if flaw, err = a.checkProposal(proposal, arguments, ruling.Rule.Impact); err != nil {
+			return nil, err
+		}
+	}
+	if !proposal.IsZero() && flaw == nil {
+		toolCall = besideProposal(toolCall, draft, ruling.Rule)
+	} else {
+		ruling = a.policy.Decide(policy.Call{Tool: a.call.Tool, Args: arguments, Declaration: draft})
+	}
+	a.rule = ruling.Rule
+	if a.unsigned, err = evidence.NewCall(ruling.Declaration, toolCall); err != nil {
+		return nil, invalid(err)
+	}
+
+	switch {
+	case flaw != nil:
+		return &Refusal{Kind: Denied, Code: string(flaw.Code), Err: flaw, Message: fmt.Sprintf(
+			"The call was not run, because its PIC proposal failed with %s: %s. Correct the proposal if you truthfully can; otherwise tell the user.", flaw.Code, flaw.Message)}, nil
+	case ruling.Cause != nil:
+		return &Refusal{Kind: Denied, Err: ruling.Cause, Message: fmt.Sprintf(
+			"The call was not run, because the policy cannot judge it: %v. If that is a mistake in the call, correct it; otherwise tell the user.", ruling.Cause)}, nil
+	case a.rule.Decision == policy.Deny:
+		return denied(fmt.Sprintf("it is denied by %v", a.rule)), nil
+	case a.rule.RequireProposal && proposal.IsZero():
+		return &Refusal{Kind: Denied, Code: string(pic.InvalidRequest), Message: fmt.Sprintf(
+			"The call was not run, because %v requires a PIC/1.0 proposal. Repeat it with one in the argument %s.", a.rule, ProposalArgument)}, nil
+	}
+	return nil, nil
+}
+
+// besideProposal puts in the call what the gate would have declared, since a proposal is a closed object.
+func besideProposal(toolCall, draft jcs.Value, rule *policy.Rule) jcs.Value {
+	toolCall = toolCall.With("server", draft.Get("server")).With("continues", draft.Get("continues")).With("impact", jcs.String(rule.Impact))
+	if rule.Line == 0 {
+		return toolCall
+	}
+	return toolCall.With("rule", jcs.Int(int64(rule.Line)))
+}
+
+// checkProposal reads PIC's files each time, so that a revocation there needs no restart either.
+func (a *attempt) checkProposal(proposal, arguments jcs.Value, impact string) (*pic.Error, error) {
+	options, err := pic.Files{Dir: string(a.dir)}.Load()
+	if err != nil {
+		return nil, err
+	}
+	options.Impact, options.Clock, options.EvidenceRoot = impact, time.Now, filepath.Join(string(a.dir), "pic_evidence")
+	_, err = pic.Guard(a.call.Tool, proposal, arguments, options)
+	if flaw, ok := errors.AsType[*pic.Error](err); ok {
+		return flaw, nil
+	}
+	return nil, err
+}

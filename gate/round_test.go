@@ -1,0 +1,79 @@
+package gate_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tallystick-project/tallystick/gate"
+	"github.com/tallystick-project/tallystick/internal/testkit"
+	"github.com/tallystick-project/tallystick/jcs"
+	"github.com/tallystick-project/tallystick/trust"
+)
+
+// suspend ends a round with this state, and returns the call that continues it.
+func (f *fixture) suspend(p *gate.Permit, state string) gate.Call {
+	f.t.Helper()
+	testkit.Check(f.t, p.Suspend(f.t.Context(), jcs.String(state), []byte(`{"resultType":"input_required"}`)))
+	return gate.Call{Tool: p.Evidence().Tool(), Arguments: p.Arguments(), RequestState: jcs.String(state), InputResponses: jcs.Object(jcs.M("sure", jcs.Bool(true)))}
+}
+
+func TestLaterRoundsRunOnceUnderTheFirstApproval(t *testing.T) {
+	f := newFixture(t, gate.Config{})
+	approved := f.approve(f.queue(payment()))
+	second := f.suspend(f.permitted(payment()), "s1")
+	f.Gate = f.open(gate.Config{})
+	permit := f.permitted(second)
+	equal(t, permit.Evidence().ToolCall.String(), `{"arguments":{"amount":100},"inputResponses":{"sure":true},"name":"pay","requestState":"s1"}`)
+	f.queue(second)
+
+	third := f.suspend(permit, "s1") // a server may use the same state again
+	permit = f.permitted(third)
+	equal(t, permit.Evidence().Declaration.Get("continues").String(), `"`+approved+`"`)
+	f.finish(permit)
+	f.queue(third)
+	f.audit(ran, ran, ran)
+}
+
+func TestRoundThatIsNotTheApprovedOneAsksAgain(t *testing.T) {
+	for name, change := range map[string]func(*fixture, *gate.Call){
+		"other state":     func(_ *fixture, c *gate.Call) { c.RequestState = jcs.String("s2") },
+		"other arguments": func(_ *fixture, c *gate.Call) { c.Arguments = jcs.Object() },
+		"other server":    func(_ *fixture, c *gate.Call) { c.Server = "other-bank" },
+		"too late":        func(*fixture, *gate.Call) { time.Sleep(time.Hour) },
+		"rated higher":    func(f *fixture, _ *gate.Call) { f.setPolicy(strings.Replace(rules, "money", "irreversible", 1)) },
+		"person revoked":  func(f *fixture, _ *gate.Call) { f.editKey("approver", func(e *trust.Entry) { e.Revoked = true }) },
+		"policy key bounded": func(f *fixture, _ *gate.Call) {
+			f.editKey("policy", func(e *trust.Entry) { e.Impacts = []string{"read"} })
+		},
+		"memo edited": func(f *fixture, _ *gate.Call) {
+			f.tamper(`UPDATE tallystick_memos SET value = CAST(replace(CAST(value AS TEXT), '"expires_at":1', '"expires_at":2') AS BLOB)`)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inFakeTime(t, func(t *testing.T, f *fixture) {
+				f.approve(f.queue(payment()))
+				next := f.suspend(f.permitted(payment()), "s1")
+				change(f, &next)
+				contains(t, f.review(f.queue(next)).Extra.String(), `"sure":true`)
+			})
+		})
+	}
+}
+
+func TestRoundBegunByARuleIsNoApproval(t *testing.T) {
+	f := newFixture(t, gate.Config{})
+	f.setPolicy(strings.Replace(rules, "money, decision: ask", "money, decision: allow", 1))
+	next := f.suspend(f.permitted(payment()), "s1")
+	f.setPolicy(rules)
+	f.queue(next)
+}
+
+func TestSuspendedRoundIsNotContradictedAndFreesItsTarget(t *testing.T) {
+	f := newFixture(t, gate.Config{})
+	c := writing(t, "hello")
+	permit := f.permitted(f.suspend(f.permitted(c), "s1"))
+	write(t, c, "hello")
+	f.finish(permit)
+	f.audit("predicate-undecidable", "predicate-satisfied")
+}

@@ -1,0 +1,64 @@
+package gate_test
+
+import (
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/tallystick-project/tallystick/gate"
+	"github.com/tallystick-project/tallystick/internal/testkit"
+)
+
+func withWebhook(t *testing.T, handler http.HandlerFunc) *fixture {
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	return newFixture(t, gate.Config{Webhook: server.URL + "/secret-path"})
+}
+
+func TestWebhookAnnouncesEachRequestOnceAndInertly(t *testing.T) {
+	bodies := make(chan string, 2)
+	f := withWebhook(t, func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		bodies <- r.Header.Get("Content-Type") + " " + string(body)
+	})
+	c := call("`<!channel> & \n", `{"password":"hunter2"}`)
+	c.Intent = "hunter2"
+	id := f.queue(c)
+	equal(t, <-bodies, "application/json {\"text\":\"Approval needed: `'&lt;!channel&gt; &amp; \\\\n` on `bank`, impact `irreversible`. "+
+		"To review it: `tallystick approve "+id+"`\"}")
+	f.queue(c)
+	testkit.Check(t, f.Close())
+	equal(t, len(bodies), 0)
+}
+
+func TestWebhookFollowsNoRedirect(t *testing.T) {
+	var requests atomic.Int32
+	arrived := make(chan struct{}, 16)
+	f := withWebhook(t, func(w http.ResponseWriter, r *http.Request) {
+		requests.Add(1)
+		http.Redirect(w, r, "/elsewhere", http.StatusTemporaryRedirect)
+		arrived <- struct{}{}
+	})
+	f.queue(payment())
+	<-arrived
+	testkit.Check(t, f.Close())
+	equal(t, requests.Load(), 1)
+	contains(t, f.logs.String(), "status 307")
+}
+
+func TestStuckWebhookHoldsUpNoCallAndLeaksNoURL(t *testing.T) {
+	f := withWebhook(t, func(_ http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		<-r.Context().Done()
+	})
+	for i := range 70 {
+		f.queue(call("pay", `{"amount":`+strconv.Itoa(i)+`}`))
+	}
+	testkit.Check(t, f.Close())
+	equal(t, strings.Count(f.logs.String(), "request not announced"), 70)
+	equal(t, strings.Contains(f.logs.String(), "secret-path"), false)
+}

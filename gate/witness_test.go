@@ -1,0 +1,73 @@
+package gate_test
+
+import (
+	"fmt"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/tallystick-project/tallystick/bridge"
+	"github.com/tallystick-project/tallystick/gate"
+	"github.com/tallystick-project/tallystick/internal/testkit"
+	"github.com/tallystick-project/tallystick/internal/testkit/sample"
+	"github.com/tallystick-project/tallystick/observer"
+	"github.com/tallystick-project/tallystick/policy"
+	"github.com/tallystick-project/tallystick/trust"
+)
+
+// witness serves an independent observer of files, and has the policy ask it.
+func (f *fixture) witness(signer *trust.Signer) *httptest.Server {
+	probes, err := policy.ParseProbes("probes.yaml", []byte(`probes: [{tool: write, observe: {file: args.path}}]`))
+	testkit.Check(f.t, err)
+	w := &observer.Witness{Signer: signer, Trust: f.dir.Store, Probes: probes, Watcher: observer.NewWatcher(f.t.TempDir())}
+	server := httptest.NewServer(w)
+	f.t.Cleanup(w.Close)
+	f.t.Cleanup(server.Close)
+	token := filepath.Join(f.t.TempDir(), "token")
+	testkit.Check(f.t, os.WriteFile(token, []byte("unchecked"), 0o600))
+	f.setPolicy(fmt.Sprintf(`rules:
+  - tool: write
+    decision: allow
+    observe: {remote: %q, token_file: %q}
+    expect: observation.after.sha256 == sha256(args.content)`, server.URL, token))
+	return server
+}
+
+func TestWitnessDecidesAndItsAbsenceDoesNot(t *testing.T) {
+	f := newFixture(t, gate.Config{})
+	signer := sample.Signer(t, "witness")
+	f.trustKey(sample.Entry(signer, trust.Observer))
+	server := f.witness(signer)
+	run := func(written string) *gate.Verdict {
+		c := writing(t, "hello")
+		permit := f.permitted(c)
+		write(t, c, written)
+		return f.finish(permit)
+	}
+	equal(t, run("hello").Result().Observer, "witness")
+	contains(t, run("other bytes").Notice, "what witness saw is not the expected effect")
+	server.Close()
+	down := run("hello").Result()
+	equal(t, down.Outcome, bridge.NotEstablished)
+	contains(t, down.Message, "the observer at")
+	f.audit("predicate-satisfied", "predicate-contradicted", ran)
+}
+
+func TestWitnessThatDoesNotVerifyIsKeptOutOfTheLog(t *testing.T) {
+	f := newFixture(t, gate.Config{})
+	f.trustKey(sample.Entry(sample.Signer(t, "witness"), trust.Observer))
+	file, err := trust.LoadKeyFile(f.dir.KeyPath("gate"))
+	testkit.Check(t, err)
+	executorKey, err := file.Unlock(nil)
+	testkit.Check(t, err)
+	impostor, err := trust.NewSigner("witness-key", "witness", executorKey)
+	testkit.Check(t, err)
+	f.witness(impostor)
+
+	c := writing(t, "hello")
+	permit := f.permitted(c)
+	write(t, c, "hello")
+	contains(t, f.finish(permit).Result().Message, "signature does not verify")
+	f.audit(ran)
+}
