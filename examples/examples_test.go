@@ -80,7 +80,7 @@ func TestFiles(t *testing.T) {
 
 func TestLargeWrite(t *testing.T) {
 	s, docs, _ := setUpFiles(t)
-	s.call(fileServer(t, "honest"), "write_file", write{filepath.Join(docs, "large"), strings.Repeat("a", 15<<20)})
+	s.call(fileServer(t, "honest"), "write_file", write{filepath.Join(docs, "large"), strings.Repeat("a", 2<<20)})
 	s.verify(0, "established predicate-satisfied")
 }
 

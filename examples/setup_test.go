@@ -27,7 +27,7 @@ type setUp struct {
 
 func newSetUp(t *testing.T) *setUp {
 	t.Parallel()
-	dir, err := os.MkdirTemp("", "example") // t.TempDir can be too long for a socket's path
+	dir, err := os.MkdirTemp("", "example") //nolint:usetesting // t.TempDir can be too long for a socket's path
 	testkit.Check(t, err)
 	t.Cleanup(func() { testkit.Check(t, os.RemoveAll(dir)) })
 	dir, err = filepath.EvalSymlinks(dir)
