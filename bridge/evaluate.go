@@ -19,6 +19,14 @@ const (
 	NotEstablished Outcome = "not-established"
 )
 
+// MarshalJSON writes null for the empty Outcome, which a refused call has.
+func (o Outcome) MarshalJSON() ([]byte, error) {
+	if o == "" {
+		return []byte("null"), nil
+	}
+	return jcs.String(string(o)).MarshalJSON()
+}
+
 // DefaultMaxAge is how old an observation may be unless [Requirements] say otherwise.
 const DefaultMaxAge = 15 * time.Minute
 

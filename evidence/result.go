@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/tallystick-project/tallystick/bridge"
 )
 
@@ -24,13 +22,8 @@ const (
 	Mismatch State = "mismatch"
 )
 
-// MarshalJSONTo writes the empty State as null.
-func (s State) MarshalJSONTo(encoder *jsontext.Encoder) error {
-	if s == "" {
-		return encoder.WriteToken(jsontext.Null)
-	}
-	return encoder.WriteToken(jsontext.String(string(s)))
-}
+// MarshalJSON writes null for the empty State, as for the empty outcome.
+func (s State) MarshalJSON() ([]byte, error) { return bridge.Outcome(s).MarshalJSON() }
 
 // An Exit sums up a verification as the command's exit code. Of several failures, the smallest counts.
 type Exit int

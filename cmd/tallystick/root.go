@@ -44,7 +44,7 @@ func (a *app) rootCommand() *cobra.Command {
 	flags.StringVar(&a.dirFlag, "dir", "", "state `directory` (default $TALLYSTICK_DIR, else tallystick in your configuration directory)")
 	flags.StringVar(&a.ledgerFlag, "ledger", "", "postgres:// `URL` to use in place of the embedded ledger (default $TALLYSTICK_LEDGER)")
 
-	addGroup(root, "Start:", a.keyCommands())
+	addGroup(root, "Start:", []*cobra.Command{a.demoCommand()}, a.keyCommands())
 	addGroup(root, "Protect tools:", a.gatewayCommands(), a.serviceCommands(), a.policyCommands())
 	addGroup(root, "Approve:", a.approvalCommands(), a.consoleCommands())
 	addGroup(root, "Audit:", []*cobra.Command{a.verifyCommand()}, a.ledgerCommands())

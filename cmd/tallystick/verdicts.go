@@ -10,6 +10,7 @@ import (
 	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/internal/display"
+	"github.com/tallystick-project/tallystick/internal/report"
 )
 
 // A verdictPrinter writes verify's output in one format.
@@ -18,13 +19,30 @@ type verdictPrinter interface {
 	finish(io.Writer, *evidence.Summary) error
 }
 
-func (a *app) verdictPrinter(format string, v *evidence.Verifier, args []string) verdictPrinter {
+func newVerdictPrinter(format string, v *evidence.Verifier, command []string) verdictPrinter {
 	switch format {
 	case formatJSON:
 		return &jsonPrinter{}
+	case formatHTML:
+		return &htmlPrinter{verifier: v, command: command}
 	default:
 		return newTextPrinter()
 	}
+}
+
+type htmlPrinter struct {
+	report   report.Report
+	verifier *evidence.Verifier
+	command  []string
+}
+
+func (p *htmlPrinter) call(_ io.Writer, r *evidence.Result) error {
+	p.report.Add(r)
+	return nil
+}
+
+func (p *htmlPrinter) finish(w io.Writer, s *evidence.Summary) error {
+	return p.report.Write(w, s, p.verifier, p.command)
 }
 
 type jsonPrinter struct{}

@@ -6,17 +6,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/internal/display"
-	"github.com/tallystick-project/tallystick/ledger"
 	"github.com/tallystick-project/tallystick/policy"
 	"github.com/tallystick-project/tallystick/trust"
 )
@@ -67,12 +66,7 @@ Exit codes (the smallest that applies):
 		if err != nil {
 			return err
 		}
-		sources, closeSources, err := a.evidenceSources(cmd.Context(), files)
-		if err != nil {
-			return err
-		}
-		defer closeSources()
-		summary, err := a.verify(cmd.Context(), verifier, sources, a.verdictPrinter(*format, verifier, os.Args[1:]))
+		summary, err := a.verify(cmd.Context(), verifier, files, newVerdictPrinter(*format, verifier, commandLine(cmd, files)))
 		if err != nil {
 			return err
 		}
@@ -144,28 +138,37 @@ func (a *app) readCheckpoint(path string) (string, error) {
 	return strings.TrimSpace(strings.ReplaceAll(string(data), "\r\n", "\n")) + "\n", nil
 }
 
-// evidenceSources opens the files or, if there are none, the ledger.
-func (a *app) evidenceSources(ctx context.Context, files []string) (sources []evidence.Source, closeAll func(), err error) {
+// verifyEvidence verifies the files or, if there are none, the ledger.
+func (a *app) verifyEvidence(ctx context.Context, v *evidence.Verifier, files []string, emit func(*evidence.Result) error) (*evidence.Summary, error) {
 	if len(files) == 0 {
 		l, err := a.openLedger(ctx)
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
-		reader, writer := io.Pipe()
-		go func() { writer.CloseWithError(l.Export(ctx, writer, ledger.ExportOptions{})) }()
-		return []evidence.Source{{Name: "ledger", Reader: reader}}, func() { reader.Close(); l.Close() }, nil
+		defer l.Close()
+		summary, err := l.Verify(ctx, v, emit)
+		return summary, withLedgerHint(err)
 	}
+	var sources []evidence.Source
 	for _, path := range files {
 		source := evidence.Source{Name: inputName(path), Reader: a.stdin}
 		if path != "-" {
-			if _, err := os.Stat(path); err != nil {
-				return nil, nil, err
-			}
 			source.Reader = &lazyFile{path: path}
 		}
 		sources = append(sources, source)
 	}
-	return sources, func() {}, nil
+	return v.Verify(ctx, sources, emit)
+}
+
+// commandLine repeats the check. It leaves out where our own state is, which may hold a password.
+func commandLine(cmd *cobra.Command, files []string) []string {
+	line := strings.Fields(cmd.CommandPath())
+	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed && flag.Name != "format" {
+			line = append(line, "--"+flag.Name+"="+flag.Value.String())
+		}
+	})
+	return append(line, files...)
 }
 
 // A lazyFile is open only while it is read, so that any number of files can be verified together.
@@ -186,13 +189,13 @@ func (f *lazyFile) Read(p []byte) (n int, err error) {
 	return n, err
 }
 
-func (a *app) verify(ctx context.Context, v *evidence.Verifier, sources []evidence.Source, printer verdictPrinter) (*evidence.Summary, error) {
+func (a *app) verify(ctx context.Context, v *evidence.Verifier, files []string, printer verdictPrinter) (*evidence.Summary, error) {
 	out := bufio.NewWriterSize(a.stdout, 64<<10)
 	bar := &progressBar{to: a.stderr}
 	if _, streams := printer.(*jsonPrinter); display.IsTerminal(a.stderr) && (!streams || !display.IsTerminal(a.stdout)) {
 		v.Progress = bar.show
 	}
-	summary, err := v.Verify(ctx, sources, func(r *evidence.Result) error { return printer.call(out, r) })
+	summary, err := a.verifyEvidence(ctx, v, files, func(r *evidence.Result) error { return printer.call(out, r) })
 	bar.clear()
 	if err == nil {
 		err = out.Flush()
