@@ -52,13 +52,7 @@ func (a *attempt) ask(ctx context.Context) (*Permit, error) {
 	case authorization != nil:
 		return a.spend(ctx, entry, authorization)
 	}
-	why := entry.Object.Authorizer() + " denied it"
-	if r.Reason != "" {
-		why += fmt.Sprintf(", saying %q", r.Reason)
-	}
-	denial := denied(why)
-	denial.RequestID = r.ID
-	return nil, a.block(ctx, entry, denial)
+	return nil, a.block(ctx, entry, deniedByPerson(r, entry.Object.Authorizer()))
 }
 
 func sameCall(a, b evidence.Object) bool {

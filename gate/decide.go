@@ -56,7 +56,7 @@ func (a *attempt) decide() (denial *Refusal, err error) {
 		return &Refusal{Kind: Denied, Err: ruling.Cause, Message: fmt.Sprintf(
 			"The call was not run, because the policy cannot judge it: %v. If that is a mistake in the call, correct it; otherwise tell the user.", ruling.Cause)}, nil
 	case a.rule.Decision == policy.Deny:
-		return denied(fmt.Sprintf("it is denied by %v", a.rule)), nil
+		return deniedByRule(a.rule), nil
 	case a.rule.RequireProposal && proposal.IsZero():
 		return &Refusal{Kind: Denied, Code: string(pic.InvalidRequest), Message: fmt.Sprintf(
 			"The call was not run, because %v requires a PIC/1.0 proposal. Repeat it with one in the argument %s.", a.rule, ProposalArgument)}, nil
@@ -73,13 +73,20 @@ func besideProposal(toolCall, draft jcs.Value, rule *policy.Rule) jcs.Value {
 	return toolCall.With("rule", jcs.Int(int64(rule.Line)))
 }
 
-// checkProposal reads PIC's files each time, so that a revocation there needs no restart either.
+// ProposalOptions returns the options under which the gate verifies a proposal.
+// It reads PIC's files each time, so that a revocation there needs no restart either.
+func (g *Gate) ProposalOptions() (pic.Options, error) {
+	options, err := pic.Files{Dir: string(g.dir)}.Load()
+	options.Clock, options.EvidenceRoot = time.Now, filepath.Join(string(g.dir), "pic_evidence")
+	return options, err
+}
+
 func (a *attempt) checkProposal(proposal, arguments jcs.Value, impact string) (*pic.Error, error) {
-	options, err := pic.Files{Dir: string(a.dir)}.Load()
+	options, err := a.ProposalOptions()
 	if err != nil {
 		return nil, err
 	}
-	options.Impact, options.Clock, options.EvidenceRoot = impact, time.Now, filepath.Join(string(a.dir), "pic_evidence")
+	options.Impact = impact
 	_, err = pic.Guard(a.call.Tool, proposal, arguments, options)
 	if flaw, ok := errors.AsType[*pic.Error](err); ok {
 		return flaw, nil

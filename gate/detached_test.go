@@ -11,11 +11,8 @@ import (
 	"github.com/tallystick-project/tallystick/gate"
 	"github.com/tallystick-project/tallystick/internal/testkit"
 	"github.com/tallystick-project/tallystick/internal/testkit/sample"
-	"github.com/tallystick-project/tallystick/ledger"
 	"github.com/tallystick-project/tallystick/trust"
 )
-
-var everyCall = ledger.Filter{Limit: 1 << 20}
 
 func keyed(c gate.Call, key string) gate.Call {
 	c.Key, c.Detached = key, true

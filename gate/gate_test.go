@@ -16,6 +16,7 @@ import (
 	"github.com/tallystick-project/tallystick/internal/statedir"
 	"github.com/tallystick-project/tallystick/internal/testkit"
 	"github.com/tallystick-project/tallystick/jcs"
+	"github.com/tallystick-project/tallystick/ledger"
 	"github.com/tallystick-project/tallystick/trust"
 )
 
@@ -186,7 +187,7 @@ func TestCloseUnderLoadLeavesNoCallWithoutAResult(t *testing.T) {
 	started.Wait()
 	testkit.Check(t, f.Close())
 	group.Wait()
-	calls, err := f.person.Ledger.Calls(t.Context(), everyCall)
+	calls, err := f.person.Ledger.Calls(t.Context(), ledger.Filter{Limit: 1 << 20})
 	testkit.Check(t, err)
 	for _, c := range calls {
 		f.observation(c.ID)

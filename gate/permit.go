@@ -194,8 +194,8 @@ func (p *Permit) Finish(ctx context.Context, result Result) (*Verdict, error) {
 	}
 	verdict := newVerdict(verifier, p.call, observations)
 	if p.rule.Expect != nil || p.rule.Observe != nil || result.Executed != nil {
-		if verdict.warn(); verdict.Result().Exit() != evidence.ExitPassed {
-			r := verdict.Result()
+		verdict.warn()
+		if r := verdict.Result(); r.Exit() != evidence.ExitPassed {
 			g.log.Warn("call "+r.Verdict(), "tool", r.Tool, "authorization_id", p.id, "reason", r.Reason)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tallystick-project/tallystick/ledger"
+	"github.com/tallystick-project/tallystick/policy"
 )
 
 // A Kind sorts refusals by what the caller should do next.
@@ -54,8 +55,17 @@ func trouble(err error) *Refusal {
 		"The call was not run, because Tallystick cannot decide and record calls at present: %v. Tell the user, and try again once that is put right.", err)}
 }
 
-func denied(why string) *Refusal {
-	return &Refusal{Kind: Denied, Message: "The call was not run: " + why + ". Do not repeat it or seek the same effect another way; tell the user."}
+func deniedByRule(rule *policy.Rule) *Refusal {
+	return &Refusal{Kind: Denied, Message: fmt.Sprintf(
+		"The call was not run: it is denied by %v. Do not repeat it or seek the same effect another way; tell the user.", rule)}
+}
+
+func deniedByPerson(r *ledger.Request, person string) *Refusal {
+	why := person + " denied it"
+	if r.Reason != "" {
+		why += fmt.Sprintf(", saying %q", r.Reason)
+	}
+	return &Refusal{Kind: Denied, RequestID: r.ID, Message: "The call was not run: " + why + ". Do not repeat it unless the user tells you to."}
 }
 
 func pending(r *ledger.Request) *Refusal {

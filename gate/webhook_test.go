@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/tallystick-project/tallystick/gate"
 	"github.com/tallystick-project/tallystick/internal/testkit"
@@ -37,15 +38,14 @@ func TestWebhookAnnouncesEachRequestOnceAndInertly(t *testing.T) {
 
 func TestWebhookFollowsNoRedirect(t *testing.T) {
 	var requests atomic.Int32
-	arrived := make(chan struct{}, 16)
 	f := withWebhook(t, func(w http.ResponseWriter, r *http.Request) {
 		requests.Add(1)
 		http.Redirect(w, r, "/elsewhere", http.StatusTemporaryRedirect)
-		arrived <- struct{}{}
 	})
 	f.queue(payment())
-	<-arrived
-	testkit.Check(t, f.Close())
+	for !strings.Contains(f.logs.String(), "request not announced") {
+		time.Sleep(time.Millisecond)
+	}
 	equal(t, requests.Load(), 1)
 	contains(t, f.logs.String(), "status 307")
 }
