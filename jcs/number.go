@@ -32,13 +32,14 @@ func (s *scanner) number() *Error {
 		}
 	}
 
-	// A short decimal is its own canonical form, unless it is -0, ends in a
-	// needless zero, or is small enough to be printed with an exponent.
+	// A short decimal is its own canonical form once it has lost any needless zeros,
+	// unless it is -0 or is small enough to be printed with an exponent.
 	literal, digits := s.in[start:s.pos], s.in[magnitude:s.pos]
-	if !exponent && len(digits) <= exactDigits {
-		if !fraction && string(literal) != "-0" || fraction && digits[len(digits)-1] != '0' && !bytes.HasPrefix(digits, []byte("0.000000")) {
-			return nil
+	if !exponent && len(digits) <= exactDigits && (digits[0] != '0' || string(literal) == "0" || isPlainFraction(digits)) {
+		if fraction && digits[len(digits)-1] == '0' {
+			s.drop(start + len(bytes.TrimSuffix(bytes.TrimRight(literal, "0"), []byte("."))))
 		}
+		return nil
 	}
 
 	value, err := strconv.ParseFloat(string(literal), 64)
@@ -57,6 +58,11 @@ func (s *scanner) number() *Error {
 	s.drop(start)
 	s.out = jsontext.AppendFloat(s.out, value, 64)
 	return nil
+}
+
+// isPlainFraction reports whether digits, which start with 0, are at least 0.000001.
+func isPlainFraction(digits []byte) bool {
+	return bytes.ContainsAny(digits[:min(len(digits), len("0.000001"))], "123456789")
 }
 
 func (s *scanner) accept(c byte) bool {

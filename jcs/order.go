@@ -1,8 +1,9 @@
 package jcs
 
 import (
+	"encoding/binary"
+	"math/bits"
 	"slices"
-	"strings"
 )
 
 // Sorting an object's bytes in place would move its contents once for each
@@ -30,19 +31,25 @@ func (s *scanner) cut(n int) int32 {
 // order links the members of the object just closed in canonical order.
 func (s *scanner) order(members []member) *Error {
 	first := members[0].first
-	if firstDisorder(members) < 0 {
+	ordered := true
+	for i := 1; i < len(members) && ordered; i++ {
+		ordered = compareNames(members[i-1].name, members[i].name) < 0
+	}
+	if ordered {
 		if int(first)+len(members) == len(s.pieces) { // nothing inside moved either
 			s.pieces = s.pieces[:first]
 		}
 		return nil
 	}
-	slices.SortFunc(members, func(a, b member) int { return compareNames(a.name, b.name) })
-	if i := firstDisorder(members); i >= 0 {
-		return errDuplicate(string(members[i].name), int(max(members[i-1].offset, members[i].offset)))
+
+	ranks, indexMask, err := s.sort(members)
+	if err != nil {
+		return err
 	}
 	closing := s.cut(1)
 	previous, lead := first-1, byte('{')
-	for _, m := range members {
+	for _, rank := range ranks {
+		m := &members[rank&indexMask]
 		s.pieces[previous].next, s.pieces[m.first].lead = m.first, lead
 		previous, lead = m.last, ','
 	}
@@ -50,33 +57,66 @@ func (s *scanner) order(members []member) *Error {
 	return nil
 }
 
-// firstDisorder returns the first member that does not sort strictly after the one before, or -1.
-func firstDisorder(members []member) int {
-	for i := 1; i < len(members); i++ {
-		if compareNames(members[i-1].name, members[i].name) >= 0 {
-			return i
+// sort returns the members' indexes in canonical order, each in the low bits of a
+// rank. The high bits hold the start of the name, so most of the work is on integers.
+func (s *scanner) sort(members []member) (ranks []uint64, indexMask uint64, err *Error) {
+	indexMask = 1<<bits.Len(uint(len(members))) - 1
+	ranks = s.ranks[:0]
+	for i := range members {
+		ranks = append(ranks, prefix(members[i].name)&^indexMask|uint64(i))
+	}
+	s.ranks = ranks
+	slices.Sort(ranks)
+
+	for start, end := 0, 1; end < len(ranks); start, end = end, end+1 {
+		for end < len(ranks) && ranks[start]^ranks[end] <= indexMask {
+			end++
+		}
+		if end-start == 1 {
+			continue
+		}
+		tied := ranks[start:end]
+		byName := func(a, b uint64) int { return compareNames(members[a&indexMask].name, members[b&indexMask].name) }
+		slices.SortFunc(tied, byName)
+		for i := 1; i < len(tied); i++ {
+			if byName(tied[i-1], tied[i]) == 0 {
+				later := members[max(tied[i-1], tied[i])&indexMask]
+				return nil, 0, errDuplicate(string(later.name), int(later.offset))
+			}
 		}
 	}
-	return -1
+	return ranks, indexMask, nil
+}
+
+// prefix packs the start of a name, such that names with different prefixes sort
+// as those do. It ends at the first byte that is not ASCII, which counts as 0x80.
+func prefix(name []byte) uint64 {
+	if cap(name) < 8 {
+		name = append(make([]byte, 0, 8), name...)
+	}
+	packed := binary.BigEndian.Uint64(name[:8]) &^ (^uint64(0) >> (8 * min(len(name), 8)))
+	if high := packed & highBits; high != 0 {
+		packed &^= 1<<(bits.Len64(high)-1) - 1
+	}
+	return packed
 }
 
 func (s *scanner) assemble(text []byte) string {
 	if len(s.pieces) == 1 {
 		return string(text)
 	}
-	var ordered strings.Builder
-	ordered.Grow(len(text))
 	end := int32(len(s.pieces))
 	s.pieces = append(s.pieces, piece{start: int32(len(text))})
-	for i := int32(0); i != end; i = s.pieces[i].next {
-		part := text[s.pieces[i].start:s.pieces[i+1].start]
-		if lead := s.pieces[i].lead; lead != 0 {
-			ordered.WriteByte(lead)
-			part = part[1:]
+	s.ordered = slices.Grow(s.ordered[:0], len(text))[:len(text)]
+	pieces, rest := s.pieces, s.ordered
+	for i := int32(0); i != end; i = pieces[i].next {
+		n := copy(rest, text[pieces[i].start:pieces[i+1].start])
+		if lead := pieces[i].lead; lead != 0 {
+			rest[0] = lead
 		}
-		ordered.Write(part)
+		rest = rest[n:]
 	}
-	return ordered.String()
+	return string(s.ordered)
 }
 
 // compareNames orders UTF-8 names by their UTF-16 code units. That is byte

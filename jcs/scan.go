@@ -18,6 +18,8 @@ type scanner struct {
 
 	members []member // of every object still open
 	pieces  []piece
+	ranks   []uint64 // scratch for sort
+	ordered []byte   // scratch for assemble
 
 	rule    Numbers
 	wide    bool // the rule let through a number that SafeIntegers refuses
@@ -81,17 +83,18 @@ func (s *scanner) peek() byte {
 
 func (s *scanner) dropSpace() byte {
 	start, end := s.pos, s.pos
-	for end < len(s.in) && isSpace(s.in[end]) {
+	in := s.in
+	for end < len(in) && isSpace(in[end]) {
 		end++
 	}
-	if s.pos = end; end == len(s.in) {
+	if s.pos = end; end == len(in) {
 		return 0
 	}
 	s.drop(start)
 	return s.in[end]
 }
 
-func isSpace(c byte) bool { return c == ' ' || c == '\n' || c == '\r' || c == '\t' }
+func isSpace(c byte) bool { return uint64(1)<<c&(1<<' '|1<<'\n'|1<<'\r'|1<<'\t') != 0 }
 
 func (s *scanner) value(depth int) *Error {
 	switch c := s.peek(); c {
