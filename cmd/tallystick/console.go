@@ -1,0 +1,95 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tallystick-project/tallystick/bridge"
+	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/internal/console"
+	"github.com/tallystick-project/tallystick/internal/statedir"
+	"github.com/tallystick-project/tallystick/ledger"
+	"github.com/tallystick-project/tallystick/trust"
+)
+
+func (a *app) consoleCommands() []*cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "console",
+		Short: "Answer waiting calls and browse past ones, in a browser",
+		Long: `Unlock your key once, serve the console on 127.0.0.1, and print a link to it.
+The link admits one browser, once. Press Enter for another, and Ctrl-C to stop.`,
+		Example: `  tallystick console
+  tallystick console --key ssh-agent
+  tallystick console --ledger postgres://db.example.com/tallystick --trust trust.json --policy policy.yaml --key my.key`,
+		Args: cobra.NoArgs,
+	}
+	judging := verifyFlags{maxAge: bridge.DefaultMaxAge}
+	config := console.Config{Verifier: func() (*evidence.Verifier, error) { return a.verifier(&judging) }}
+	flags := cmd.Flags()
+	flags.Uint16Var(&config.Port, "port", 0, "the `port` to serve on (default any that is free)")
+	flags.StringVar(&judging.trust, "trust", "", "trust store `file`, in place of the state directory's store and policy")
+	flags.StringVar(&judging.policy, "policy", "", "policy `file` that gives each past call's predicate")
+	loadSigner := a.signerFlags(cmd, trust.Authorizer, statedir.PersonKey)
+	format := formatFlag(cmd)
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		err := refuseEmptyFlags(cmd, "trust", "policy")
+		if err == nil {
+			_, err = config.Verifier()
+		}
+		if err == nil {
+			config.Ledger, err = a.awaitLedger(cmd.Context())
+		}
+		if err != nil {
+			return err
+		}
+		defer config.Ledger.Close()
+		if config.Signer, err = loadSigner(); err != nil {
+			return err
+		}
+		c, err := console.Listen(config)
+		if err != nil {
+			return withHint(err, "choose another --port, or leave it out")
+		}
+		ctx, stop := untilInterrupted(cmd)
+		defer stop()
+		if err := a.printLink(c, *format); err != nil {
+			return err
+		}
+		go func() {
+			allowBackgroundRead()
+			for lines := bufio.NewScanner(a.stdin); lines.Scan() && a.printLink(c, *format) == nil; {
+			}
+		}()
+		return c.Serve(ctx)
+	}
+	return []*cobra.Command{cmd}
+}
+
+// awaitLedger lets the console be started before the first gateway, which makes the embedded ledger.
+func (a *app) awaitLedger(ctx context.Context) (*ledger.Ledger, error) {
+	for first := true; ; first = false {
+		l, err := a.openLedger(ctx)
+		if !errors.Is(err, ledger.ErrNoLedger) || a.ledgerURL() != "" {
+			return l, err
+		}
+		if first {
+			fmt.Fprintln(a.stderr, "There is no ledger yet. Waiting for a gateway to start and make it: see tallystick mcp --help")
+		}
+		time.Sleep(250 * time.Millisecond)
+	}
+}
+
+func (a *app) printLink(c *console.Console, format string) error {
+	if format == formatJSON {
+		return printJSON(a.stdout, map[string]string{"url": c.Link()})
+	}
+	fmt.Fprintf(a.stderr, "Open this link within %s. It works once; press Enter for another.\n", roughly(console.LinkLife))
+	_, err := fmt.Fprintln(a.stdout, c.Link())
+	return err
+}

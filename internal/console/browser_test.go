@@ -1,0 +1,92 @@
+package console
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+
+	"github.com/tallystick-project/tallystick/internal/testkit"
+	"github.com/tallystick-project/tallystick/internal/testkit/mcptest"
+)
+
+// A browser is headless Chromium. A script error or a breach of the content security policy fails the test.
+type browser struct {
+	*testing.T
+	ctx context.Context
+}
+
+func newBrowser(t *testing.T) *browser {
+	options := append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(testkit.Need(t, "TALLYSTICK_TEST_CHROMIUM", "the path of Chromium")),
+		chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.WindowSize(1100, 900))
+	ctx, stop := context.WithTimeout(context.WithoutCancel(t.Context()), 5*time.Minute)
+	ctx, kill := chromedp.NewExecAllocator(ctx, options...)
+	ctx, leave := chromedp.NewContext(ctx)
+	messages, heard := chromedp.Console(ctx), make(chan struct{})
+	go func() {
+		defer close(heard)
+		for message, err := range messages {
+			if err == nil && (message.IsException() || message.Source == "security") {
+				t.Errorf("the browser says: %s", message)
+			}
+		}
+	}()
+	t.Cleanup(func() { leave(); kill(); stop(); <-heard })
+	return &browser{t, ctx}
+}
+
+func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
+	b.Helper()
+	testkit.Check(b, chromedp.Do(b.ctx, steps...))
+}
+
+// eval returns the value of a JavaScript expression, as text.
+func (b *browser) eval(expression string) string {
+	b.Helper()
+	value, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("String("+expression+")"))
+	testkit.Check(b, err)
+	return value
+}
+
+// until waits for an expression to be true, through any navigation.
+func (b *browser) until(expression string) {
+	b.Helper()
+	mcptest.Eventually(b, expression, func() bool {
+		holds, _ := chromedp.Run(b.ctx, chromedp.Evaluate[bool]("document.readyState == 'complete' && Boolean("+expression+")"))
+		return holds
+	})
+}
+
+// see waits for text to be visible in an element.
+func (b *browser) see(selector string, texts ...string) {
+	b.Helper()
+	for _, text := range texts {
+		b.until(fmt.Sprintf("document.querySelector(%q).innerText.includes(%q)", selector, text))
+	}
+}
+
+func (b *browser) click(selector string) { b.Helper(); b.do(chromedp.Click(chromedp.CSS(selector))) }
+
+// enter follows a link to the console, and returns the address of its first page.
+func (b *browser) enter(link string) string {
+	b.Helper()
+	b.eval(fmt.Sprintf("location.href = %q", link))
+	b.see("h1", "Waiting")
+	return b.eval("location.href")
+}
+
+// openFile shows a page from the disk.
+func (b *browser) openFile(page []byte) {
+	b.Helper()
+	path := filepath.Join(b.TempDir(), "report.html")
+	testkit.Check(b, os.WriteFile(path, page, 0o600))
+	b.do(chromedp.Navigate((&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/")}).String()))
+}
