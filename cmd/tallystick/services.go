@@ -2,4 +2,6 @@ package main
 
 import "github.com/spf13/cobra"
 
-func (a *app) serviceCommands() []*cobra.Command { return nil }
+func (a *app) serviceCommands() []*cobra.Command {
+	return []*cobra.Command{a.serveCommand(), a.hookCommand()}
+}

@@ -76,7 +76,10 @@ func (l *Listener) allowsOrigin(r *http.Request) bool {
 func (l *Listener) isDirect(r *http.Request) bool { return l.isUnix() || IsLoopback(r.Host) }
 
 func (l *Listener) isPublic(r *http.Request) bool {
-	return isGet(r, "/health") || l.local && l.isDirect(r) && l.config.Public != nil && l.config.Public(r)
+	if l.ownRoute(r) != nil {
+		return isGet(r, "/health")
+	}
+	return l.local && l.isDirect(r) && l.config.Public != nil && l.config.Public(r)
 }
 
 func isGet(r *http.Request, path string) bool {

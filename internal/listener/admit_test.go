@@ -17,7 +17,7 @@ import (
 )
 
 func TestAdmission(t *testing.T) {
-	public := func(r *http.Request) bool { return r.URL.Path == "/public" }
+	public := func(r *http.Request) bool { return r.URL.Path == "/public" || r.URL.Path == "/metrics" }
 	local := start(t, Config{Public: public, Hosts: []string{"tunnel.test"}, Origins: []string{"https://app.test"}}, echo)
 	proxied := start(t, Config{Public: public, BehindProxy: true}, echo)
 	named := start(t, Config{BehindProxy: true, Hosts: []string{"gate.test"}}, echo)

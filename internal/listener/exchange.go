@@ -156,7 +156,7 @@ func Error(w http.ResponseWriter, status int, reason, message string) {
 
 // JSON replies with a value.
 func JSON[T any](w http.ResponseWriter, status int, value T) {
-	body, err := json.Marshal(value, jsontext.AllowInvalidUTF8(true))
+	body, err := json.Marshal(value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
 	if err != nil {
 		Error(w, http.StatusInternalServerError, "internal-error", "the reply could not be encoded")
 		return

@@ -1,0 +1,51 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tallystick-project/tallystick/internal/api"
+)
+
+func (a *app) serveCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Serve the HTTP API, for agents that run their own tools",
+		Long: `Serve a JSON API through which an agent in any language asks before each tool call
+and reports its result. GET /v1/openapi.yaml describes it. Clients send the bearer
+token that is made on first start. PIC's POST /verify is answered too.`,
+		Example: `  tallystick serve
+  tallystick serve --listen unix:/run/tallystick/api.sock
+  tallystick serve --listen 0.0.0.0:7580 --tls-cert cert.pem --tls-key key.pem`,
+		Args: cobra.NoArgs,
+	}
+	config := addGateFlags(cmd)
+	listen := a.listenFlags(cmd, "serve", "127.0.0.1:7580")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		ctx, stop := untilInterrupted(cmd)
+		defer stop()
+		config.Server, config.Logger = cmp.Or(config.Server, "api"), listen.logger()
+		g, err := a.openGate(ctx, config)
+		if err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, g.Close()) }()
+		return listen.serve(ctx, api.New(g, api.Build{Version: version(), Commit: commit()}, &listen.Config))
+	}
+	return cmd
+}
+
+// commit is empty unless the program was built from a checkout.
+func commit() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, setting := range info.Settings {
+			if setting.Key == "vcs.revision" {
+				return setting.Value
+			}
+		}
+	}
+	return ""
+}

@@ -1,0 +1,55 @@
+package api
+
+import (
+	"bufio"
+	"bytes"
+	"net/http"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/ledger"
+)
+
+func (s *server) extract(w http.ResponseWriter, r *http.Request, _ []byte) error {
+	var extract bytes.Buffer
+	if err := s.gate.Ledger().Extract(r.Context(), &extract, ledger.ExportOptions{}, r.PathValue("id")); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/jsonl")
+	w.Header().Set("Cache-Control", "no-store")
+	_, _ = extract.WriteTo(w) // a client that has gone cannot be told
+	return nil
+}
+
+// verify streams its reply, which can be far longer than the evidence. The
+// summary comes last, so a reply that is cut short is not JSON and passes nothing.
+func (s *server) verify(w http.ResponseWriter, r *http.Request, body []byte) error {
+	if r.URL.RawQuery != "" {
+		return invalid("this request takes no options: it uses the server's trust store, policy and clock")
+	}
+	verifier, err := s.gate.Verifier()
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json; charset=utf-8")
+	out := bufio.NewWriter(w) // it keeps its first error for Flush
+	_, _ = out.WriteString(`{"calls":[`)
+	separator := ""
+	summary, err := verifier.Verify(r.Context(), []evidence.Source{{Name: "body", Reader: bytes.NewReader(body)}}, func(result *evidence.Result) error {
+		_, _ = out.WriteString(separator)
+		separator = ","
+		return json.MarshalWrite(out, result, jsontext.AllowInvalidUTF8(true))
+	})
+	if err != nil && separator == "" {
+		return err
+	}
+	_, _ = out.WriteString(`],"summary":`)
+	if err != nil || json.MarshalWrite(out, summary, jsontext.AllowInvalidUTF8(true)) != nil {
+		panic(http.ErrAbortHandler)
+	}
+	_, _ = out.WriteString("}\n")
+	_ = out.Flush() // a client that has gone cannot be told
+	return nil
+}

@@ -1,0 +1,88 @@
+package hook
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/tallystick-project/tallystick/gate"
+	"github.com/tallystick-project/tallystick/internal/textfile"
+	"github.com/tallystick-project/tallystick/jcs"
+)
+
+// The events that the hook handles.
+const (
+	preToolUse         = "PreToolUse"
+	postToolUse        = "PostToolUse"
+	postToolUseFailure = "PostToolUseFailure"
+)
+
+// An event is what the agent says about one tool call.
+type event struct {
+	name, session, useID, tool string
+	input                      jcs.Value // the gate refuses it if it has no canonical form
+	output                     []byte
+	interrupted                bool
+}
+
+// readEvent returns what it could read even with an error. It ignores other members, which agents add freely.
+func readEvent(stdin io.Reader) (e event, err error) {
+	data, err := textfile.ReadAll(stdin, textfile.MaxSize)
+	if err != nil {
+		return e, err
+	}
+	if len(bytes.TrimSpace(data)) == 0 {
+		return e, errors.New("there is no event on standard input")
+	}
+	members, err := jcs.Split(data)
+	if err != nil {
+		return e, fmt.Errorf("cannot read the event: %w", err)
+	}
+	for _, m := range members {
+		text, _ := m.Value.Text()
+		switch m.Name {
+		case "hook_event_name":
+			e.name = text
+		case "session_id":
+			e.session = text
+		case "tool_use_id":
+			e.useID = text
+		case "tool_name":
+			e.tool = text
+		case "tool_input":
+			e.input = m.Value
+		case "tool_response", "error":
+			e.output = m.Raw
+		case "is_interrupt":
+			e.interrupted, _ = m.Value.Bool()
+		}
+	}
+	switch {
+	case e.name != preToolUse && !e.isAfterward():
+		err = fmt.Errorf("hook_event_name is %.40q, not %s, %s or %s", e.name, preToolUse, postToolUse, postToolUseFailure)
+	case e.tool == "":
+		err = errors.New("the event has no tool_name")
+	case e.useID == "":
+		err = errors.New("the event has no tool_use_id")
+	case e.input.IsZero():
+		err = errors.New("the event has no tool_input")
+	}
+	return e, err
+}
+
+func (e event) isAfterward() bool { return e.name == postToolUse || e.name == postToolUseFailure }
+
+// key links the events before and after a call, which reach different processes.
+func (e event) key() string { return fmt.Sprintf("%q %q", e.session, e.useID) }
+
+func (e event) result() gate.Result {
+	r := gate.Result{Status: gate.Succeeded, Content: e.output, Executed: &gate.Executed{Tool: e.tool, Arguments: e.input}}
+	switch {
+	case e.interrupted:
+		r.Status = gate.Unknown
+	case e.name == postToolUseFailure:
+		r.Status = gate.Failed
+	}
+	return r
+}

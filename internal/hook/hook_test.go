@@ -1,0 +1,102 @@
+package hook
+
+import (
+	"context"
+	"errors"
+	"io"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/tallystick-project/tallystick/gate"
+	"github.com/tallystick-project/tallystick/jcs"
+)
+
+// What a working gate answers is tested through the command, in hook.txtar.
+
+const before = `{"hook_event_name":"PreToolUse","session_id":"s","tool_use_id":"u","tool_name":"Read","tool_input":{}}`
+
+func wantBlocked(t *testing.T, reply Reply, why string) {
+	t.Helper()
+	var stdout, stderr strings.Builder
+	exit := reply.Send(&stdout, &stderr)
+	printed, _ := jcs.Parse([]byte(stdout.String()))
+	decision, _ := printed.Get("hookSpecificOutput").Get("permissionDecision").Text()
+	if exit != 2 || decision != "deny" || !strings.Contains(stderr.String(), "blocked this call") || !strings.Contains(stderr.String(), why) {
+		t.Errorf("want a block that says %q; got exit %d\n%s%s", why, exit, &stdout, &stderr)
+	}
+}
+
+func noGate(context.Context) (*gate.Gate, error) { return nil, errors.New("no gate") }
+
+func TestBadEventsBlock(t *testing.T) {
+	without := func(member string) string { return strings.Replace(before, `"`+member+`"`, `"other"`, 1) }
+	for input, why := range map[string]string{
+		" \n":                               "no event",
+		before[:40]:                         "cannot read the event",
+		before + before:                     "cannot read the event",
+		"[" + before + "]":                  "cannot read the event",
+		`{"tool_name":"Bash",` + before[1:]: "cannot read the event",
+		without("hook_event_name"):          `hook_event_name is ""`,
+		without("PreToolUse"):               `hook_event_name is "other"`,
+		without("tool_name"):                "no tool_name",
+		without("tool_use_id"):              "no tool_use_id",
+		without("tool_input"):               "no tool_input",
+		before:                              "no gate",
+	} {
+		wantBlocked(t, Hook{Open: noGate, Deadline: time.Minute}.Answer(t.Context(), strings.NewReader(input)), why)
+	}
+}
+
+type endless struct{}
+
+func (endless) Read(p []byte) (int, error) { return len(p), nil }
+
+func TestEndlessInputBlocks(t *testing.T) {
+	wantBlocked(t, Hook{Open: noGate, Deadline: time.Minute}.Answer(t.Context(), endless{}), "larger than the limit")
+}
+
+func TestPanicBlocks(t *testing.T) {
+	h := Hook{Open: func(context.Context) (*gate.Gate, error) { panic("oops\xff") }, Deadline: time.Minute}
+	wantBlocked(t, h.Answer(t.Context(), strings.NewReader(before)), "internal error: oops")
+}
+
+func TestStuckWorkBlocksAtTheDeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		silent, writer := io.Pipe()
+		defer writer.Close()
+		stuck := func(context.Context) (*gate.Gate, error) { _, err := silent.Read(nil); return nil, err }
+		for _, stdin := range []io.Reader{strings.NewReader(before), silent} {
+			started := time.Now()
+			wantBlocked(t, Hook{Open: stuck, Deadline: time.Minute}.Answer(t.Context(), stdin), "deadline of 1m0s")
+			if took := time.Since(started); took != time.Minute {
+				t.Errorf("took %v", took)
+			}
+		}
+	})
+}
+
+func TestResultOfEachEvent(t *testing.T) {
+	for members, want := range map[string]gate.Result{
+		`"PostToolUse","tool_response":"\ud83d"`:              {Status: gate.Succeeded, Content: []byte(`"\ud83d"`)},
+		`"PostToolUseFailure","error":"no"`:                   {Status: gate.Failed, Content: []byte(`"no"`)},
+		`"PostToolUseFailure","error":"","is_interrupt":true`: {Status: gate.Unknown, Content: []byte(`""`)},
+	} {
+		e, err := readEvent(strings.NewReader(strings.Replace(before, `"PreToolUse"`, members, 1)))
+		if got := e.result(); err != nil || got.Status != want.Status || string(got.Content) != string(want.Content) {
+			t.Errorf("%s: got %+v, %v", members, got, err)
+		}
+	}
+}
+
+func FuzzNothingPassesWithoutAGate(f *testing.F) {
+	f.Add(before)
+	f.Add(strings.Replace(before, "Pre", "Post", 1))
+	f.Fuzz(func(t *testing.T, input string) {
+		reply := Hook{Open: noGate, Deadline: time.Minute}.Answer(t.Context(), strings.NewReader(input))
+		if exit := reply.Send(io.Discard, io.Discard); exit != 2 || strings.Contains(reply.objection, "it: internal error") {
+			t.Errorf("exit %d: %s", exit, reply.objection)
+		}
+	})
+}
