@@ -1,6 +1,7 @@
 package pic
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -8,10 +9,13 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/tallystick-project/tallystick/internal/shape"
 	"github.com/tallystick-project/tallystick/internal/textfile"
+	"github.com/tallystick-project/tallystick/jcs"
 )
 
 // A Policy is pic_policy.json. An empty list stands for the three high impacts.
@@ -23,6 +27,21 @@ type Policy struct {
 }
 
 func parsePolicy(data []byte) (*Policy, error) {
+	file, err := jcs.Parse(data)
+	if err != nil {
+		return nil, err
+	}
+	// Any word may be an impact, but "Money" would quietly rate a payment as harmless.
+	impact := shape.String().And(shape.Matching("spelled as PIC does, in lower case and without spaces", func(s string) bool {
+		return isHigh(s) || !isHigh(strings.ToLower(strings.TrimSpace(s)))
+	}))
+	rule := shape.Map(nil).And(
+		shape.Given("impact_by_tool", shape.Map(impact)),
+		shape.Given("require_pic_for_impacts", shape.Array(impact)),
+		shape.Given("require_evidence_for_impacts", shape.Array(impact)))
+	if err := rule(file); err != nil {
+		return nil, fmt.Errorf("not a PIC policy: %w", err)
+	}
 	var p Policy
 	return &p, json.Unmarshal(data, &p)
 }
@@ -78,7 +97,9 @@ func load[T any](parse func([]byte) (*T, error), path, dir string, usualNames ..
 		return nil, err
 	}
 	parsed, err := parse(data)
-	if err != nil {
+	if refusal, ok := errors.AsType[*jcs.Error](err); ok {
+		return nil, fmt.Errorf("%s:%d: %w", path, 1+bytes.Count(data[:refusal.Offset], []byte("\n")), err)
+	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return parsed, nil

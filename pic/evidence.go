@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"regexp"
-	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -21,13 +20,21 @@ import (
 	"github.com/tallystick-project/tallystick/jcs"
 )
 
-// checkEvidence checks every entry, and marks as trusted the provenance that a signature vouches for.
-func (o *Options) checkEvidence(proposal jcs.Value, impact string, trusted map[string]bool) error {
-	entries := slices.Collect(proposal.Get("evidence").Elements())
-	if len(entries) == 0 && o.Policy != nil && requires(o.Policy.RequireEvidence, impact) {
-		return block(EvidenceRequired, "the policy requires evidence for the impact %q", impact)
+func (p *Policy) checkHasEvidence(proposal jcs.Value, impacts ...string) error {
+	for range proposal.Get("evidence").Elements() {
+		return nil
 	}
-	for _, entry := range entries {
+	for _, impact := range impacts {
+		if p != nil && requires(p.RequireEvidence, impact) {
+			return block(EvidenceRequired, "the policy requires evidence for the impact %q", impact)
+		}
+	}
+	return nil
+}
+
+// checkEvidence checks every entry, and marks as trusted the provenance that a signature vouches for.
+func (o *Options) checkEvidence(proposal jcs.Value, trusted map[string]bool) error {
+	for entry := range proposal.Get("evidence").Elements() {
 		id := shape.Text(entry.Get("id"))
 		var err error
 		if isHashEntry(entry) {
@@ -75,7 +82,7 @@ func (o *Options) checkHash(entry jcs.Value) error {
 	case len(content) > maxFile:
 		return fmt.Errorf("the file is larger than the limit of %d bytes", maxFile)
 	case jcs.Sum(content).Hex() != shape.Text(entry.Get("sha256")):
-		return errors.New("the file does not have this hash")
+		return fmt.Errorf("the file %.80q does not have this hash", path)
 	}
 	return nil
 }

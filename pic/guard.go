@@ -9,7 +9,11 @@ const (
 )
 
 // Separate splits a tool's arguments into the live ones and the proposal, which is absent if there is none.
+// Arguments that were refused may hide one, so both results are refused, and [Guard] blocks.
 func Separate(arguments jcs.Value) (live, proposal jcs.Value) {
+	if arguments.Kind() == jcs.KindRefused {
+		return arguments, arguments
+	}
 	var requestID jcs.Value
 	arguments.Fields([]string{ProposalArgument, RequestIDArgument}, &proposal, &requestID)
 	if proposal.IsZero() && requestID.IsZero() {

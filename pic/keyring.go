@@ -34,14 +34,12 @@ func ParseKeyring(data []byte) (*Keyring, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := shape.Given("revoked_keys", shape.Array(shape.String()))(file); err != nil {
+		return nil, errors.New("revoked_keys must be a list of key ids")
+	}
 	ring := &Keyring{keys: map[string]ringKey{}, revoked: map[string]bool{}}
-	if revoked := file.Get("revoked_keys"); revoked.Kind() != jcs.KindAbsent && revoked.Kind() != jcs.KindNull {
-		if err := shape.Array(shape.String())(revoked); err != nil {
-			return nil, errors.New("revoked_keys must be a list of key ids")
-		}
-		for id := range revoked.Elements() {
-			ring.revoked[strings.TrimSpace(shape.Text(id))] = true
-		}
+	for id := range file.Get("revoked_keys").Elements() {
+		ring.revoked[strings.TrimSpace(shape.Text(id))] = true
 	}
 	keys := file.Get("trusted_keys")
 	if keys.Kind() != jcs.KindObject {

@@ -109,7 +109,11 @@ func Verify(proposal jcs.Value, o Options) (*Verified, error) {
 		impact = o.Impact
 	}
 	if !o.UnsafeSkipEvidence {
-		if err := o.checkEvidence(proposal, impact, trusted); err != nil {
+		// The caller's rating adds to what PIC requires, and never takes from it.
+		if err := o.Policy.checkHasEvidence(proposal, cmp.Or(o.Policy.impactOf(tool), declared), o.Impact); err != nil {
+			return nil, err
+		}
+		if err := o.checkEvidence(proposal, trusted); err != nil {
 			return nil, err
 		}
 	}

@@ -150,7 +150,16 @@ func TestVerify(t *testing.T) {
 			d.Clock = func() time.Time { now = now.Add(time.Second); return now }
 		}, pic.LimitExceeded, "500ms"},
 
-		"policy requires evidence":    {func(d *draft) { d.selfTrusted("read"); d.Policy = payIsMoney }, pic.EvidenceRequired, "money"},
+		"policy requires evidence": {func(d *draft) { d.selfTrusted("read"); d.Policy = payIsMoney }, pic.EvidenceRequired, "money"},
+		"caller's rating keeps the declared one's need": {func(d *draft) {
+			d.selfTrusted("external")
+			d.Impact, d.Policy = "write", &pic.Policy{RequireEvidence: []string{"external"}}
+		}, pic.EvidenceRequired, "external"},
+		"policy's rating keeps the caller's need": {func(d *draft) {
+			d.selfTrusted("read")
+			d.Impact, d.Policy = "write", &pic.Policy{ImpactByTool: map[string]string{"pay": "read"}, RequireEvidence: []string{"write"}}
+		}, pic.EvidenceRequired, "write"},
+
 		"declared low, rated high":    {func(d *draft) { d.hashed("file://a.txt", "a"); d.Policy = payIsMoney }, pic.VerifierFailed, "high-impact"},
 		"declared low, caller's high": {func(d *draft) { d.selfTrusted("read"); d.Impact = "money" }, pic.VerifierFailed, "high-impact"},
 		"declared high, caller's low": {func(d *draft) { d.selfTrusted("money"); d.Impact = "read" }, pic.VerifierFailed, "high-impact"},
@@ -175,7 +184,12 @@ func TestVerify(t *testing.T) {
 		"attestation without a clock":     {func(d *draft) { d.attest("expires_at", j(`"2099-01-01T00:00:00Z"`)); d.Clock = nil }, pic.EvidenceFailed, "expired"},
 		"attestation with a short hour":   {func(d *draft) { d.attest("expires_at", j(`"2099-01-01T1:00:00Z"`)) }, pic.EvidenceFailed, "RFC 3339"},
 		"attestation with null intent":    {func(d *draft) { d.attest("intent_digest", j(`null`)) }, pic.EvidenceFailed, "intent_digest"},
-		"attestation without a tool":      {func(d *draft) { d.attest("tool", jcs.Value{}) }, pic.EvidenceFailed, "tool"},
+		"attestation with null version":   {func(d *draft) { d.sign(`{"attestation_version":null}`, `{"attestation_version":null}`) }, pic.EvidenceFailed, "attestation_version"},
+		"attestation that grows past the limit": {func(d *draft) {
+			payload := `{"attestation_version":"PIC-ATT/1.0","a":[` + strings.Repeat("1e20,", 1000) + `0]}`
+			d.sign(payload, j("%s", payload).String())
+		}, pic.EvidenceFailed, "canonical attestation"},
+		"attestation without a tool": {func(d *draft) { d.attest("tool", jcs.Value{}) }, pic.EvidenceFailed, "tool"},
 	} {
 		d := newDraft(t)
 		c.change(d)
@@ -238,6 +252,7 @@ func TestGuard(t *testing.T) {
 		{"refund", j(`{"amount":1,"__pic":%s}`, d.proposal), pic.ToolBindingMismatch},
 		{"pay", j(`{"amount":1,"__pic":null}`), pic.InvalidRequest},
 		{"read", j(`{"__pic":"yes"}`), pic.InvalidRequest},
+		{"read", j(`{"a":1,"a":2,"__pic":%s}`, d.proposal), pic.SchemaInvalid},
 		{"read", j(`{}`), ""},
 	} {
 		live, proposal := pic.Separate(c.arguments)

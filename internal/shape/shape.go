@@ -140,6 +140,18 @@ func Has(names ...string) Rule {
 	}
 }
 
+// Given applies a rule to one member of an object, unless that is absent or null.
+func Given(name string, rule Rule) Rule {
+	return func(v jcs.Value) error {
+		if member := v.Get(name); !member.IsZero() && member.Kind() != jcs.KindNull {
+			if err := rule(member); err != nil {
+				return under(name, err)
+			}
+		}
+		return nil
+	}
+}
+
 // And adds further rules, which see only values that the rules before them accept.
 func (r Rule) And(further ...Rule) Rule {
 	return func(v jcs.Value) error {
