@@ -44,12 +44,22 @@ func (r *Record) Citations(toolTranscript jcs.Value) ([]Citation, error) {
 	if count, given := block.Get("call_count").Int(); ours && given && count != int64(len(listed)) {
 		return nil, refuse(TranscriptMismatch, "the record counts %d calls, and its transcript lists %d", count, len(listed))
 	}
+	return merge(citations, listed)
+}
+
+// merge gives each listed call's digest to the reference that has its id, in whatever order they stand.
+func merge(citations, listed []Citation) ([]Citation, error) {
+	awaiting := make(map[string]int, len(citations))
+	for i, citation := range citations {
+		awaiting[citation.AuthorizationID] = i
+	}
 	for i, call := range listed {
-		if _, ok := jcs.ParseDigest(call.ToolCallDigest); !ok {
-			return nil, refuse(Malformed, "tool_transcript.%d.tool_call_digest must be a sha256 digest", i)
+		if _, ok := jcs.ParseDigest(call.ToolCallDigest); !ok || call.AuthorizationID == "" {
+			return nil, refuse(Malformed, "tool_transcript.%d must have an authorization_id, and a sha256 digest as tool_call_digest", i)
 		}
-		if i < len(citations) && citations[i].AuthorizationID == call.AuthorizationID && citations[i].ToolCallDigest == "" {
-			citations[i].ToolCallDigest = call.ToolCallDigest
+		if at, ok := awaiting[call.AuthorizationID]; ok {
+			citations[at].ToolCallDigest = call.ToolCallDigest
+			delete(awaiting, call.AuthorizationID)
 		} else {
 			citations = append(citations, call)
 		}

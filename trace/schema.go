@@ -2,9 +2,13 @@ package trace
 
 import (
 	"errors"
+	"io"
 	"net/url"
 	"regexp"
+	"strings"
 	"sync"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	. "github.com/tallystick-project/tallystick/internal/shape" //nolint:staticcheck // this file is a schema, and reads best in the schema's words
 	"github.com/tallystick-project/tallystick/jcs"
@@ -118,16 +122,21 @@ func lacks(names ...string) Rule {
 	}
 }
 
+// withoutFractions reads tokens, because descending would pass over a value once for each level that it is in.
 func withoutFractions(v jcs.Value) error {
-	switch v.Kind() {
-	case jcs.KindNumber:
-		return Integer(-jcs.MaxInteger, jcs.MaxInteger)(v)
-	case jcs.KindArray:
-		return Array(withoutFractions)(v)
-	case jcs.KindObject:
-		return Map(withoutFractions)(v)
-	default:
+	if v.Kind() == jcs.KindString {
 		return nil
+	}
+	for decoder := jsontext.NewDecoder(strings.NewReader(v.String())); ; {
+		token, err := decoder.ReadToken()
+		switch {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return err
+		case token.Kind() == '0' && strings.ContainsAny(token.String(), ".e"): // a canonical safe integer has neither
+			return errors.New("must hold only whole numbers")
+		}
 	}
 }
 

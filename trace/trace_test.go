@@ -80,7 +80,7 @@ func TestVectors(t *testing.T) {
 
 // A run is a signed record of two calls, for a test to change.
 type run struct {
-	t                  *testing.T
+	t                  testing.TB
 	parties            sample.Parties
 	keys               []trust.Entry
 	record, transcript jcs.Value
@@ -89,7 +89,7 @@ type run struct {
 
 var digest = jcs.Sum([]byte("x"))
 
-func newRun(t *testing.T) *run {
+func newRun(t testing.TB) *run {
 	r := &run{t: t, parties: sample.NewParties(t), Options: trace.Options{Now: sample.Time}}
 	r.keys = r.parties.Entries()
 	var err error
@@ -116,6 +116,10 @@ func (r *run) hashing(transcript, more string) {
 	r.set("tool_transcript", `{"hash":"%s"%s}`, r.transcript.Digest(), more)
 }
 
+func (r *run) jwkWith(extra string) jcs.Value {
+	return r.record.Get("cnf").Get("jwk").With("extra", sample.JSON(r.t, extra))
+}
+
 func (r *run) verify() ([]trace.Citation, error) {
 	record, err := trace.Verify(sample.Store(r.t, r.keys), r.record, r.Options)
 	if err != nil {
@@ -129,26 +133,29 @@ func TestVerify(t *testing.T) {
 		change func(*run)
 		reason trace.Reason
 	}{
-		"v0.1":                {func(r *run) { r.set("eat_profile", `"tag:agentrust-io.com,2026:trace-v0.1"`) }, trace.ProfileUnknown},
-		"unsigned":            {func(r *run) { r.record = r.record.With("signature", jcs.Value{}) }, trace.SignatureMalformed},
-		"edited":              {func(r *run) { r.record = r.record.With("data_class", jcs.String("public")) }, trace.SignatureInvalid},
-		"subject of 2 lines":  {func(r *run) { r.set("subject", `"spiffe://a\nb/c"`) }, trace.Malformed},
-		"embedded key only":   {func(r *run) { r.keys = nil }, trace.KeyUntrusted},
-		"key of an observer":  {func(r *run) { r.keys[1].Roles = []trust.Role{trust.Observer} }, trace.KeyUntrusted},
-		"revoked":             {func(r *run) { r.keys[1].Revoked = true }, trace.KeyUntrusted},
-		"retired":             {func(r *run) { r.keys[1].NotAfter = sample.Time - 1 }, trace.KeyUntrusted},
-		"a year ahead":        {func(r *run) { r.Now -= 365 * 86400 }, trace.Future},
-		"301 seconds ahead":   {func(r *run) { r.Now -= 301 }, trace.Future},
-		"300 seconds ahead":   {func(r *run) { r.Now -= 300 }, ""},
-		"a day old":           {func(r *run) { r.Now += 86400 }, ""},
-		"older":               {func(r *run) { r.Now += 86401 }, trace.Stale},
-		"the nonce":           {func(r *run) { r.Nonce = "n" }, ""},
-		"another nonce":       {func(r *run) { r.Nonce = "m" }, trace.NonceWrong},
-		"another transcript":  {func(r *run) { r.transcript = jcs.Array() }, trace.TranscriptMismatch},
-		"unhashed transcript": {func(r *run) { r.resign(r.record.With("tool_transcript", jcs.Value{})) }, trace.TranscriptMismatch},
-		"miscounted":          {func(r *run) { r.hashing(r.transcript.String(), `,"call_count":3`) }, trace.TranscriptMismatch},
-		"bad listed digest":   {func(r *run) { r.hashing(`[{"authorization_id":"a","tool_call_digest":"x"}]`, "") }, trace.Malformed},
-		"foreign transcript":  {func(r *run) { r.hashing(`{"tip":0.5}`, `,"call_count":3`) }, ""},
+		"v0.1":                     {func(r *run) { r.set("eat_profile", `"tag:agentrust-io.com,2026:trace-v0.1"`) }, trace.ProfileUnknown},
+		"unsigned":                 {func(r *run) { r.record = r.record.With("signature", jcs.Value{}) }, trace.SignatureMalformed},
+		"edited":                   {func(r *run) { r.record = r.record.With("data_class", jcs.String("public")) }, trace.SignatureInvalid},
+		"subject of 2 lines":       {func(r *run) { r.set("subject", `"spiffe://a\nb/c"`) }, trace.Malformed},
+		"embedded key only":        {func(r *run) { r.keys = nil }, trace.KeyUntrusted},
+		"key of an observer":       {func(r *run) { r.keys[1].Roles = []trust.Role{trust.Observer} }, trace.KeyUntrusted},
+		"revoked":                  {func(r *run) { r.keys[1].Revoked = true }, trace.KeyUntrusted},
+		"retired":                  {func(r *run) { r.keys[1].NotAfter = sample.Time - 1 }, trace.KeyUntrusted},
+		"a year ahead":             {func(r *run) { r.Now -= 365 * 86400 }, trace.Future},
+		"301 seconds ahead":        {func(r *run) { r.Now -= 301 }, trace.Future},
+		"300 seconds ahead":        {func(r *run) { r.Now -= 300 }, ""},
+		"a day old":                {func(r *run) { r.Now += 86400 }, ""},
+		"older":                    {func(r *run) { r.Now += 86401 }, trace.Stale},
+		"the nonce":                {func(r *run) { r.Nonce = "n" }, ""},
+		"another nonce":            {func(r *run) { r.Nonce = "m" }, trace.NonceWrong},
+		"another transcript":       {func(r *run) { r.transcript = jcs.Array() }, trace.TranscriptMismatch},
+		"unhashed transcript":      {func(r *run) { r.resign(r.record.With("tool_transcript", jcs.Value{})) }, trace.TranscriptMismatch},
+		"miscounted":               {func(r *run) { r.hashing(r.transcript.String(), `,"call_count":3`) }, trace.TranscriptMismatch},
+		"bad listed digest":        {func(r *run) { r.hashing(`[{"authorization_id":"a","tool_call_digest":"x"}]`, "") }, trace.Malformed},
+		"listed id is a number":    {func(r *run) { r.hashing(`[{"authorization_id":1,"tool_call_digest":"`+digest.String()+`"}]`, "") }, trace.Malformed},
+		"whole numbers in the key": {func(r *run) { r.set("cnf", `{"jwk":%s}`, r.jwkWith(`{"e.":[true,-1e15,"0.5"]}`)) }, ""},
+		"a fraction in the key":    {func(r *run) { r.set("cnf", `{"jwk":%s}`, r.jwkWith(`{"a":[1,[1e-7]]}`)) }, trace.Malformed},
+		"foreign transcript":       {func(r *run) { r.hashing(`{"tip":0.5}`, `,"call_count":3`) }, ""},
 		"sha384": {func(r *run) {
 			r.set("tool_transcript", `{"hash":"sha384:%x"}`, sha512.Sum384(r.transcript.AppendTo(nil)))
 		}, ""},
@@ -186,6 +193,38 @@ func TestOurRecordsAreHonest(t *testing.T) {
 		t.Errorf("signed a record from 1970: %v", err)
 	}
 	testkit.ValidateSchema(t, "trace-claim.json", r.record.AppendTo(nil))
+}
+
+func TestEachCallIsCitedOnceInAnyOrder(t *testing.T) {
+	r := newRun(t)
+	want, err := r.verify()
+	testkit.Check(t, err)
+	entries := slices.Collect(r.transcript.Elements())
+	r.hashing(jcs.Array(entries[1], entries[0]).String(), "")
+	if got, err := r.verify(); err != nil || !slices.Equal(got, want) {
+		t.Errorf("got %v, %v", got, err)
+	}
+}
+
+// FuzzVerify checks that a record and transcript pass only if they are the pair that was signed.
+func FuzzVerify(f *testing.F) {
+	r := newRun(f)
+	store := sample.Store(f, r.keys)
+	f.Add(r.record.String(), r.transcript.String())
+	f.Add(r.record.With("cnf", jcs.Object(jcs.M("jwk", r.jwkWith(`[{"a":0.5}]`)))).String(), `null`)
+	f.Fuzz(func(t *testing.T, recordText, transcriptText string) {
+		signed, _ := jcs.Parse([]byte(recordText))
+		transcript, _ := jcs.Parse([]byte(transcriptText))
+		record, err := trace.Verify(store, signed, r.Options)
+		if (reasonOf(t, err) == "") != signed.Equal(r.record) {
+			t.Fatalf("got %v for %s", err, recordText)
+		}
+		if err == nil {
+			if _, err := record.Citations(transcript); (reasonOf(t, err) == "") != transcript.Equal(r.transcript) {
+				t.Fatalf("got %v for %s", err, transcriptText)
+			}
+		}
+	})
 }
 
 func TestNotesSayWhatWasNotChecked(t *testing.T) {
