@@ -60,6 +60,9 @@ Unless they are named, the keyring and the policy are looked for in the working 
 	f.files.Dir = "."
 	cmd.Flags().StringVar(&f.tool, "tool", "", "the `name` of the tool that was invoked")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if err := refuseEmptyFlags(cmd, "tool", "keyring", "pic-policy"); err != nil {
+			return err
+		}
 		verified, err := a.verifyProposal(args[0], f)
 		if blocked, ok := errors.AsType[*pic.Error](err); ok {
 			if *format == formatJSON {

@@ -1,11 +1,9 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/spf13/cobra"
 
@@ -71,19 +69,11 @@ standard input) in their order, and print it as evidence. A gateway does this by
 }
 
 func (a *app) allowedCalls(path string) (calls []trace.Call, err error) {
-	data, err := a.readInput(path)
-	if err != nil {
-		return nil, err
-	}
 	seen := map[string]bool{}
-	for stream := jcs.NewStream(bytes.NewReader(data)); ; {
-		frame, err := stream.Next()
-		if errors.Is(err, io.EOF) {
-			break
-		}
-		o, parseErr := evidence.ParseObject(frame.Data)
-		if err = cmp.Or(err, frame.Err, parseErr, o.Check()); err == nil && o.Decision() != bridge.Allow {
-			continue
+	err = a.eachFrame(path, func(frame jcs.Frame) error {
+		o, err := evidence.ParseObject(frame.Data)
+		if err = cmp.Or(frame.Err, err, o.Check()); err == nil && o.Decision() != bridge.Allow {
+			return nil
 		}
 		call := trace.Call{AuthorizationID: o.AuthorizationID(), ToolCallDigest: o.ToolCall.Digest(), BridgeDigest: o.Bridge.Digest()}
 		switch {
@@ -94,12 +84,13 @@ func (a *app) allowedCalls(path string) (calls []trace.Call, err error) {
 			err = errors.New("the tool call is not the one that was authorized")
 		}
 		if err != nil {
-			return nil, fmt.Errorf("%s:%d: %w", inputName(path), frame.Line, err)
+			return fmt.Errorf("%s:%d: %w", inputName(path), frame.Line, err)
 		}
 		seen[call.AuthorizationID], calls = true, append(calls, call)
+		return nil
+	})
+	if err == nil && calls == nil {
+		err = fmt.Errorf("%s holds no allowed calls", inputName(path))
 	}
-	if calls == nil {
-		return nil, fmt.Errorf("%s holds no allowed calls", inputName(path))
-	}
-	return calls, nil
+	return calls, err
 }

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -19,6 +21,7 @@ type recordVerdict struct {
 	Record   evidence.State `json:"record"`
 	Reason   trace.Reason   `json:"reason,omitzero"`
 	Message  string         `json:"message"`
+	Line     int            `json:"line,omitzero"`
 	Executor string         `json:"executor,omitzero"`
 	Notes    []string       `json:"notes,omitzero"`
 }
@@ -26,10 +29,10 @@ type recordVerdict struct {
 func (a *app) traceVerifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify FILE",
-		Short: "Verify one record against the trusted executors",
-		Long: `Verify one TRACE record, bare or under "trace" with its "tool_transcript". Its key must be an
-executor's in the trust store. Exit 1 if it is invalid, and 3 if the transcript does not fit it.
-To check it against the calls that it cites, use tallystick verify.`,
+		Short: "Verify records against the trusted executors",
+		Long: `Verify each TRACE record in a file, bare or in evidence such as an export. Its key must be an
+executor's in the trust store. Exit 1 if one is invalid or there is none, and 3 if a transcript does not fit.
+To check records against the calls that they cite, use tallystick verify.`,
 		Example: `  tallystick trace verify record.json
   tallystick trace verify record.json --trust trust.json --at 2027-01-31T09:00:00Z`,
 		Args: cobra.ExactArgs(1),
@@ -45,38 +48,78 @@ To check it against the calls that it cites, use tallystick verify.`,
 		if err := refuseEmptyFlags(cmd, "trust", "nonce"); err != nil {
 			return err
 		}
+		if options.MaxAge <= 0 {
+			return errors.New("--max-age must be positive")
+		}
 		store, _, err := a.trustStore(*trustPath)
 		if err != nil {
 			return err
 		}
-		value, err := a.readJSON(args[0], jcs.SafeIntegers)
-		if value.IsZero() {
+		options.Now = at.orNow()
+		seen, stale := map[evidence.State]bool{}, false
+		report := func(verdict recordVerdict) error {
+			seen[verdict.Record], stale = true, stale || verdict.Reason == trace.Stale
+			if *format == formatJSON {
+				return printJSON(a.stdout, verdict)
+			}
+			_, err := fmt.Fprintln(a.stdout, verdict.text(inputName(args[0])))
 			return err
 		}
-		options.Now, options.MaxAge = at.orNow(), max(options.MaxAge, time.Nanosecond) // zero would mean the default
-		verdict := recordVerdict{Record: evidence.Invalid, Reason: trace.Malformed, Message: fmt.Sprint(err)}
-		if err == nil {
-			verdict = judgeRecord(store, value, options)
+		err = a.eachFrame(args[0], func(frame jcs.Frame) error {
+			o, line, err := recordIn(frame)
+			verdict := recordVerdict{Record: evidence.Invalid, Reason: trace.Malformed, Message: fmt.Sprint(err)}
+			if err == nil {
+				if !o.IsRecord() {
+					return nil
+				}
+				verdict = judgeRecord(store, o.Trace, o.ToolTranscript, options)
+			}
+			verdict.Line = line
+			return report(verdict)
+		})
+		if err == nil && len(seen) == 0 {
+			err = report(recordVerdict{Record: evidence.Invalid, Reason: trace.Malformed, Message: inputName(args[0]) + " holds no TRACE record"})
 		}
-		exit := int((&evidence.Result{Authorization: verdict.Record}).Exit())
-		if *format == formatJSON {
-			return withExit(exit, printJSON(a.stdout, verdict))
+		if stale && at.IsZero() && *format != formatJSON {
+			a.printHint("to judge a record as of the time when it was made, pass --at TIME")
 		}
-		if verdict.Reason == trace.Stale && at.IsZero() {
-			defer a.printHint("to judge it as of the time when it was made, pass --at TIME")
+		switch {
+		case err != nil:
+			return err
+		case seen[evidence.Invalid]:
+			return withExit(int(evidence.ExitInvalid), nil)
+		case seen[evidence.Mismatch]:
+			return withExit(int(evidence.ExitMismatch), nil)
 		}
-		first := strings.TrimSpace(fmt.Sprint(verdict.Record, " ", verdict.Reason)) + ": " + display.Line(verdict.Message)
-		_, err = fmt.Fprintln(a.stdout, strings.Join(append([]string{first}, verdict.Notes...), "\nNote: "))
-		return withExit(exit, err)
+		return nil
 	}
 	return cmd
 }
 
-func judgeRecord(store *trust.Store, value jcs.Value, options trace.Options) recordVerdict {
-	var transcript jcs.Value
-	if !value.Get("trace").IsZero() && value.Get("eat_profile").IsZero() {
-		value, transcript = value.Get("trace"), value.Get("tool_transcript")
+func (v recordVerdict) text(file string) string {
+	if v.Record != evidence.Verified && v.Line > 0 {
+		v.Message = fmt.Sprintf("%s:%d: %s", file, v.Line, v.Message)
 	}
+	first := strings.TrimSpace(fmt.Sprint(v.Record, " ", v.Reason)) + ": " + display.Line(v.Message)
+	return strings.Join(append([]string{first}, v.Notes...), "\nNote: ")
+}
+
+// recordIn reads an evidence object or a bare record. The line is that of the fault, if there is one.
+func recordIn(frame jcs.Frame) (o evidence.Object, line int, err error) {
+	if o, err = evidence.ParseObject(frame.Data); err == nil || frame.Err != nil {
+		return o, frame.Line, cmp.Or(frame.Err, err)
+	}
+	bare, fault := jcs.Parse(frame.Data)
+	if refusal, ok := errors.AsType[*jcs.Error](fault); ok {
+		return o, frame.Line + bytes.Count(frame.Data[:refusal.Offset], []byte("\n")), fault
+	}
+	if bare.Get("eat_profile").IsZero() {
+		return o, frame.Line, err
+	}
+	return evidence.Object{Trace: bare}, frame.Line, nil
+}
+
+func judgeRecord(store *trust.Store, value, transcript jcs.Value, options trace.Options) recordVerdict {
 	var citations []trace.Citation
 	record, err := trace.Verify(store, value, options)
 	if err == nil {
@@ -92,8 +135,12 @@ func judgeRecord(store *trust.Store, value jcs.Value, options trace.Options) rec
 		}
 		return verdict
 	}
+	notes := record.Notes()
+	if transcript.IsZero() && !value.Get("tool_transcript").IsZero() {
+		notes = append(notes, "no tool_transcript came with the record, so its hash was not checked")
+	}
 	return recordVerdict{
-		Record: evidence.Verified, Executor: record.Executor(), Notes: record.Notes(),
+		Record: evidence.Verified, Executor: record.Executor(), Notes: notes,
 		Message: record.Executor() + " signed it, citing " + counted(len(citations), "call", "calls"),
 	}
 }
