@@ -313,7 +313,7 @@ func TestCloseReleasesWaitersAndKeepsTheirRequests(t *testing.T) {
 		testkit.Check(t, f.Close())
 		equal(t, (<-done).refused(t, gate.Pending, id).RequestID, id)
 		equal(t, time.Since(start), 0)
-		is(t, f.refused(payment(), gate.Unavailable, "shutting down"), gate.ErrClosed)
+		is(t, f.refused(payment(), gate.Unavailable, "shutting down").Err, gate.ErrClosed)
 		f.review(id)
 	})
 }
@@ -322,6 +322,6 @@ func TestFullQueueIsBusyAndOtherCallsFlow(t *testing.T) {
 	f := newFixture(t, gate.Config{})
 	f.queue(payment())
 	f.tamper(`UPDATE tallystick_requests SET size = 1 << 30`)
-	is(t, f.refused(call("pay", `{"memo":"`+strings.Repeat("x", 1<<16)+`"}`), gate.Busy, "later"), ledger.ErrQueueFull)
+	is(t, f.refused(call("pay", `{"memo":"`+strings.Repeat("x", 1<<16)+`"}`), gate.Busy, "later").Err, ledger.ErrQueueFull)
 	f.permitted(call("read", `{}`))
 }

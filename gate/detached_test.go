@@ -34,7 +34,7 @@ func TestKeyGetsOneAnswer(t *testing.T) {
 	group.Wait()
 	equal(t, permits.Load(), 1)
 	equal(t, f.refused(read, gate.Repeated, "must not run again").AuthorizationID, f.audit(unobserved)[0].ID)
-	is(t, f.refused(keyed(call("read", `{"a":1}`), "k1"), gate.Invalid, "different call"), gate.ErrKeyReused)
+	is(t, f.refused(keyed(call("read", `{"a":1}`), "k1"), gate.Invalid, "different call").Err, gate.ErrKeyReused)
 	read.Server = "elsewhere"
 	f.permitted(read)
 
@@ -125,5 +125,8 @@ func TestOutsideObservationIsLoggedOnlyIfBound(t *testing.T) {
 	entries, err := f.Ledger().Entries(t.Context(), id)
 	testkit.Check(t, err)
 	equal(t, len(entries), 2)
+	verdict, err := f.Finish(t.Context(), id, gate.Result{Status: gate.Succeeded})
+	testkit.Check(t, err)
+	contains(t, verdict.Notice, "contradicted")
 	f.audit("predicate-contradicted")
 }

@@ -143,7 +143,7 @@ func (f *fixture) finish(p *gate.Permit) *gate.Verdict {
 	return verdict
 }
 
-func (f *fixture) refused(c gate.Call, kind gate.Kind, words string) *gate.Refusal {
+func (f *fixture) refused(c gate.Call, kind gate.Kind, words string) gate.Refusal {
 	f.t.Helper()
 	permit, err := f.Authorize(f.t.Context(), c)
 	return outcome{permit, err}.refused(f.t, kind, words)
@@ -174,13 +174,13 @@ type outcome struct {
 	err    error
 }
 
-func (o outcome) refused(t testing.TB, kind gate.Kind, words string) *gate.Refusal {
+func (o outcome) refused(t testing.TB, kind gate.Kind, words string) gate.Refusal {
 	t.Helper()
 	refusal, ok := errors.AsType[*gate.Refusal](o.err)
 	if !ok || o.permit != nil || refusal.Kind != kind || !strings.Contains(refusal.Message, words) {
 		t.Fatalf("got %+v (%v), want a refusal of kind %s that says %q", refusal, o.err, kind, words)
 	}
-	return refusal
+	return *refusal
 }
 
 // hold starts a call, and returns once it waits for a person.

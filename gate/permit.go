@@ -34,6 +34,7 @@ type Permit struct {
 	policy   *policy.Policy
 	rule     *policy.Rule
 	watch    observer.Watch
+	earlier  []evidence.Object // outside observations that were logged before the result
 	detached bool
 	finished atomic.Bool
 }
@@ -192,7 +193,7 @@ func (p *Permit) Finish(ctx context.Context, result Result) (*Verdict, error) {
 	if err != nil {
 		return nil, err
 	}
-	verdict := newVerdict(verifier, p.call, observations)
+	verdict := newVerdict(verifier, p.call, slices.Concat(p.earlier, observations))
 	if p.rule.Expect != nil || p.rule.Observe != nil || result.Executed != nil {
 		verdict.warn()
 		if r := verdict.Result(); r.Exit() != evidence.ExitPassed {
