@@ -1,97 +1,104 @@
 package mcp
 
 import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"os/exec"
 	"slices"
-	"sync"
-	"sync/atomic"
+	"strings"
 	"testing"
 	"time"
-
-	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/tallystick-project/tallystick/internal/testkit"
 	"github.com/tallystick-project/tallystick/internal/testkit/mcptest"
 )
 
-// A caller makes one call and waits for its result.
-type caller func() error
+const ordinaryText = "a line of ordinary length, such as a path"
 
-// doors give the same client and server, first joined directly and then through the built binary.
-var doors = []struct {
-	name string
-	open func(*testing.B) (direct, gated caller)
-}{
-	{"stdio", func(b *testing.B) (direct, gated caller) {
-		server := newJournal(b).command()
-		return sdkCaller(b, &sdk.CommandTransport{Command: exec.Command(server[0], server[1:]...)}),
-			sdkCaller(b, stdioTransport(b, mcptest.NewState(b, testPolicy), server...))
-	}},
-	{"http", func(b *testing.B) (direct, gated caller) {
-		server := serveSDK(b, "", false)
-		l := listen(b, mcptest.NewState(b, testPolicy), "--upstream", server)
-		return sdkCaller(b, httpTransport(server, "none")), sdkCaller(b, httpTransport(l.url+"/mcp", l.token))
-	}},
+// A door joins the same client and server, directly and through the built binary.
+type door func(*testing.B) (direct, gated mcptest.Echo)
+
+func stdioDoor(b *testing.B) (direct, gated mcptest.Echo) {
+	server := mcptest.EchoCommand()
+	return mcptest.DialEcho(b, exec.Command(server[0], server[1:]...)),
+		mcptest.DialEcho(b, mcptest.NewState(b, testPolicy).Command(append([]string{"mcp", "--"}, server...)...))
 }
 
-func sdkCaller(b *testing.B, transport sdk.Transport) caller {
-	session := mcptest.Connect(b, transport, "2025-11-25", nil)
-	return func() error {
-		result, err := session.CallTool(b.Context(), mcptest.Params("echo", `{"text":"a line of ordinary length, such as a path"}`))
-		if err == nil && result.IsError {
-			b.Errorf("the call was refused: %v", result.Content[0])
+func httpDoor(b *testing.B) (direct, gated mcptest.Echo) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		request, _ := io.ReadAll(r.Body)
+		w.Header().Set("Content-Type", typeJSON)
+		_, _ = w.Write(mcptest.EchoReply(request))
+	}))
+	b.Cleanup(server.Close)
+	gateway := mcptest.NewState(b, testPolicy).Listen("mcp", "--upstream", server.URL)
+	client := &http.Client{Transport: newBearer(gateway.Token)}
+	dial := func(url string) mcptest.Echo {
+		return func(text string) error {
+			response, err := client.Post(url, typeJSON, bytes.NewReader(mcptest.EchoRequest(1, text)))
+			if err != nil {
+				return err
+			}
+			defer response.Body.Close()
+			reply, _ := io.ReadAll(response.Body)
+			return mcptest.CheckEcho(reply, text)
 		}
-		return err
+	}
+	return dial(server.URL), dial(gateway.URL + "/mcp")
+}
+
+func eachDoor(b *testing.B, run func(b *testing.B, direct, gated mcptest.Echo)) {
+	for i, open := range []door{stdioDoor, httpDoor} {
+		b.Run([]string{"stdio", "http"}[i], func(b *testing.B) {
+			direct, gated := open(b)
+			run(b, direct, gated)
+		})
 	}
 }
 
-// BenchmarkOneAtATime reports what the gateway adds to the median call, beside a budget of two syncs and eight signature checks.
+// oneAtATime reports the median call, and how much of it the gateway added.
+func oneAtATime(b *testing.B, direct, gated mcptest.Echo, text string) {
+	var times [2][]time.Duration
+	for b.Loop() {
+		for i, call := range []mcptest.Echo{direct, gated} {
+			start := time.Now()
+			testkit.Check(b, call(text))
+			times[i] = append(times[i], time.Since(start))
+		}
+	}
+	median := func(d []time.Duration) time.Duration { return slices.Sorted(slices.Values(d))[len(d)/2] }
+	b.ReportMetric(float64(median(times[1])), "ns/op")
+	b.ReportMetric(float64(median(times[0]).Microseconds()), "direct-µs")
+	b.ReportMetric(float64((median(times[1]) - median(times[0])).Microseconds()), "added-µs")
+}
+
 func BenchmarkOneAtATime(b *testing.B) {
-	for _, door := range doors {
-		b.Run(door.name, func(b *testing.B) {
-			direct, gated := door.open(b)
-			var times [2][]time.Duration
-			for b.Loop() {
-				for i, call := range []caller{direct, gated} {
-					start := time.Now()
-					testkit.Check(b, call())
-					times[i] = append(times[i], time.Since(start))
-				}
-			}
-			median := func(d []time.Duration) time.Duration { return slices.Sorted(slices.Values(d))[len(d)/2] }
-			b.ReportMetric(float64(median(times[1])), "ns/op")
-			b.ReportMetric(float64(median(times[0]).Microseconds()), "direct-µs")
-			b.ReportMetric(float64((median(times[1]) - median(times[0])).Microseconds()), "added-µs")
-			b.ReportMetric(float64((2*testkit.F(b) + 8*testkit.V()).Microseconds()), "2F+8V-µs")
+	eachDoor(b, func(b *testing.B, direct, gated mcptest.Echo) {
+		oneAtATime(b, direct, gated, ordinaryText)
+		b.ReportMetric(float64((2*testkit.F(b) + 8*testkit.V()).Microseconds()), "2F+8V-µs")
+	})
+}
+
+// BenchmarkLargeCall has arguments, and a result, of each size.
+func BenchmarkLargeCall(b *testing.B) {
+	for _, kilobytes := range []int{800, 8000} {
+		b.Run(fmt.Sprintf("%dkB", kilobytes), func(b *testing.B) {
+			eachDoor(b, func(b *testing.B, direct, gated mcptest.Echo) {
+				oneAtATime(b, direct, gated, strings.Repeat("x", kilobytes*1000))
+			})
 		})
 	}
 }
 
 // Benchmark64InFlight reports the time that a call takes of the whole machine, client and server included.
 func Benchmark64InFlight(b *testing.B) {
-	for _, door := range doors {
-		for i, name := range []string{"direct", "gated"} {
-			b.Run(door.name+"/"+name, func(b *testing.B) {
-				direct, gated := door.open(b)
-				call := []caller{direct, gated}[i]
-				var started atomic.Int64
-				var callers sync.WaitGroup
-				b.ResetTimer()
-				for range 64 {
-					callers.Go(func() {
-						for started.Add(1) <= int64(b.N) {
-							if err := call(); err != nil {
-								b.Error(err)
-								return
-							}
-						}
-					})
-				}
-				callers.Wait()
-				b.StopTimer()
-				b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "calls/s")
-				testkit.ReportV(b)
-			})
-		}
-	}
+	eachDoor(b, func(b *testing.B, direct, gated mcptest.Echo) {
+		directRate := mcptest.InFlight(b, func() error { return direct(ordinaryText) })
+		b.ReportMetric(mcptest.InFlight(b, func() error { return gated(ordinaryText) }), "calls/s")
+		b.ReportMetric(directRate, "direct-calls/s")
+		testkit.ReportV(b)
+	})
 }

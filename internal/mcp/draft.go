@@ -34,9 +34,12 @@ default: ask
 
 rules:
 `)
-	seen := map[string]bool{"": true}
+	seen := map[string]bool{}
 	for _, t := range tools {
-		if seen[t.Name] {
+		// Go's escapes for valid UTF-8 are all YAML's too.
+		pattern := strconv.QuoteToASCII(glob.QuoteMeta(t.Name))
+		if _, err := policy.Parse("", []byte("rules: [{decision: ask, tool: "+pattern+"}]")); err != nil || seen[t.Name] {
+			fmt.Fprintf(&b, "  # No rule for %s, whose name is repeated or irregular.\n\n", display.Abridge(pattern, 64))
 			continue
 		}
 		seen[t.Name] = true
@@ -44,8 +47,7 @@ rules:
 			fmt.Fprintf(&b, "  # %s\n", display.Line(display.Abridge(summary, 96)))
 		}
 		impact, decision := t.Suggestion()
-		// Go's escapes for valid UTF-8 are all YAML's too.
-		fmt.Fprintf(&b, "  - tool: %s\n", strconv.QuoteToASCII(glob.QuoteMeta(t.Name)))
+		fmt.Fprintf(&b, "  - tool: %s\n", pattern)
 		draftSetting(&b, "impact", policy.DefaultImpact, impact)
 		draftSetting(&b, "decision", string(policy.Ask), string(decision))
 		b.WriteString("\n")

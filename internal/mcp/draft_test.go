@@ -24,10 +24,18 @@ func TestDraftGivesEachToolItsOwnRuleAndAllowsNothing(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%v in\n%s", err, Draft(tools))
 		}
-		for i, tool := range tools {
-			if rule, _ := p.Match(policy.Call{Tool: tool.Name}); rule != p.Rules()[i] || rule.Decision != policy.Ask {
+		unmet := p.Rules()
+		for _, tool := range tools {
+			switch rule, _ := p.Match(policy.Call{Tool: tool.Name}); {
+			case rule.Decision == policy.Ask && rule == p.Default():
+			case rule.Decision == policy.Ask && len(unmet) > 0 && rule == unmet[0]:
+				unmet = unmet[1:]
+			default:
 				t.Fatalf("%q meets %v in\n%s", tool.Name, rule, Draft(tools))
 			}
+		}
+		if len(unmet) > 0 {
+			t.Fatalf("no tool meets %v in\n%s", unmet[0], Draft(tools))
 		}
 	})
 }

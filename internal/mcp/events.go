@@ -16,8 +16,8 @@ type event struct {
 	fault error  // the data is only the [ends] of what was sent
 }
 
-// readEvents calls f with each whole event, until the stream ends.
-func readEvents(stream io.Reader, f func(event)) {
+// readEvents calls f with each whole event, until the stream ends. It reports whether the server closed it, or it broke.
+func readEvents(stream io.Reader, f func(event)) (closed bool) {
 	var e event
 	var name string
 	lines := newLineReader(stream)
@@ -26,7 +26,7 @@ func readEvents(stream io.Reader, f func(event)) {
 		if errors.Is(err, errTooLong) {
 			e.fault = err
 		} else if err != nil {
-			return
+			return errors.Is(err, io.EOF)
 		}
 		// A carriage return alone ends a line too.
 		for line := range bytes.SplitSeq(bytes.TrimPrefix(lineOrLines, []byte("\uFEFF")), []byte("\r")) {

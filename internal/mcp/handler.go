@@ -236,7 +236,7 @@ func (x *exchange) forward(ctx context.Context, wire []byte, r *request) {
 	}
 	x.startStream()
 	resumable := false
-	readEvents(response.Body, func(e event) {
+	closed := readEvents(response.Body, func(e event) {
 		if r != nil && r.session != "" && e.id != "" && !resumable {
 			x.mu.Lock()
 			resumable, r.resumable = true, true
@@ -257,6 +257,9 @@ func (x *exchange) forward(ctx context.Context, wire []byte, r *request) {
 		if !r.cancelled {
 			x.abandonAfter(r, absentPatience)
 		}
+	case closed && r.session != "":
+		// In a session a server may close a stream when it likes, and the client is to see just that.
+		x.abandon(r, gate.Unknown, "")
 	default:
 		x.send(x.abandon(r, gate.Unknown, streamEnded))
 	}

@@ -61,8 +61,8 @@ func TestConformanceIsTheSameThroughTheGateway(t *testing.T) {
 	suite := filepath.Join(mcptest.NodeModules(t), "@modelcontextprotocol", "conformance", "dist", "index.js")
 	t.Parallel()
 	s, upstream := mcptest.NewState(t, "default: allow\n"), conformanceServer(t)
-	gateway := listen(t, s, "--upstream", upstream)
-	urls, folders := []string{upstream, gateway.withToken(t)}, []string{t.TempDir(), t.TempDir()}
+	gateway := s.Listen("mcp", "--upstream", upstream)
+	urls, folders := []string{upstream, withToken(t, gateway)}, []string{t.TempDir(), t.TempDir()}
 	var running sync.WaitGroup
 	for i := range urls {
 		// It exits with 1 if the server fails any check, which is for the comparison to judge.
@@ -81,7 +81,7 @@ func TestConformanceIsTheSameThroughTheGateway(t *testing.T) {
 			t.Errorf("%s\nthrough the gateway: %s\nstraight:            %s", scenario, gated[scenario], want)
 		}
 	}
-	gateway.stop()
+	testkit.Check(t, gateway.Stop())
 	s.Run("verify")
 }
 

@@ -2,6 +2,8 @@ package mcp
 
 import (
 	"context"
+	"errors"
+	"flag"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -9,7 +11,6 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -24,10 +25,12 @@ import (
 const serveArgument = "serve-mcp"
 
 func TestMain(m *testing.M) {
+	mcptest.ServeEchoIfAsked()
 	if len(os.Args) == 3 && os.Args[1] == serveArgument {
 		_ = sdkServer(journal(os.Args[2])).Run(context.Background(), &sdk.StdioTransport{})
 		return
 	}
+	_ = flag.Set("rapid.seed", "6") // -rapid.seed overrides it
 	m.Run()
 }
 
@@ -78,7 +81,7 @@ func sdkServer(j journal) *sdk.Server {
 	add("wait", func(ctx context.Context, _ *sdk.CallToolRequest, text string) (result, error) {
 		_ = j.note(text) // the test waits for it
 		<-ctx.Done()
-		return nil, j.note("cancelled")
+		return nil, errors.Join(ctx.Err(), j.note("cancelled"))
 	})
 	add("test_rounds", func(_ context.Context, r *sdk.CallToolRequest, text string) (result, error) {
 		if answer, ok := r.Params.InputResponses["sure"].(*sdk.ElicitResult); ok {
@@ -98,40 +101,12 @@ func serveSDK(t testing.TB, j journal, modern bool) string {
 	return back.URL
 }
 
-// A listening gateway is the built binary with --listen.
-type listening struct {
-	url, token string
-	stop       func()
-}
-
-func listen(t testing.TB, s *mcptest.State, args ...string) *listening {
-	log := mcptest.NewLog(t)
-	cmd := s.Command(append([]string{"mcp", "--listen", "0"}, args...)...)
-	cmd.Stderr = log
-	testkit.Check(t, cmd.Start())
-	l := &listening{stop: func() {
-		if cmd.ProcessState == nil {
-			if cmd.Process.Signal(os.Interrupt) != nil {
-				_ = cmd.Process.Kill() // Windows
-			}
-			_ = cmd.Wait()
-		}
-	}}
-	t.Cleanup(l.stop)
-	mcptest.Eventually(t, "the listener", func() bool {
-		l.url = regexp.MustCompile(`http://127\.0\.0\.1:\d+`).FindString(log.String())
-		return l.url != ""
-	})
-	l.token = strings.TrimSpace(string(testkit.ReadFile(t, filepath.Join(s.Dir, "mcp.token"))))
-	return l
-}
-
 // withToken returns a URL for clients that cannot send a token. It keeps their Host and Origin.
-func (l *listening) withToken(t testing.TB) string {
-	target, err := url.Parse(l.url)
+func withToken(t testing.TB, gateway *mcptest.Service) string {
+	target, err := url.Parse(gateway.URL)
 	testkit.Check(t, err)
 	proxy := httputil.NewSingleHostReverseProxy(target)
-	proxy.Transport, proxy.FlushInterval = newBearer(l.token), -1
+	proxy.Transport, proxy.FlushInterval = newBearer(gateway.Token), -1
 	front := httptest.NewServer(proxy)
 	t.Cleanup(func() { front.CloseClientConnections(); front.Close() })
 	return front.URL + "/mcp"

@@ -24,15 +24,15 @@ func TestGoSDK(t *testing.T) {
 			t.Parallel()
 			s, j, modern := mcptest.NewState(t, testPolicy), newJournal(t), c.version == modernVersion
 			var transport sdk.Transport
-			stop := func() {}
+			stop := func() error { return nil }
 			switch c.door {
 			case "stdio":
 				transport = stdioTransport(t, s, append([]string{"--hold", "200ms", "--"}, j.command()...)...)
 			case "upstream":
 				transport = stdioTransport(t, s, "--hold", "200ms", "--upstream", serveSDK(t, j, modern))
 			default:
-				l := listen(t, s, "--hold", "200ms", "--upstream", serveSDK(t, j, modern))
-				transport, stop = httpTransport(l.url+"/mcp", l.token), l.stop
+				l := s.Listen("mcp", "--hold", "200ms", "--upstream", serveSDK(t, j, modern))
+				transport, stop = httpTransport(l.URL+"/mcp", l.Token), l.Stop
 			}
 			session := mcptest.Connect(t, transport, c.version, &sdk.ClientOptions{
 				ElicitationHandler: func(context.Context, *sdk.ElicitRequest) (*sdk.ElicitResult, error) {
@@ -63,7 +63,7 @@ func TestGoSDK(t *testing.T) {
 			waiting.Wait()
 			mcptest.Eventually(t, "its cancellation", func() bool { return slices.Contains(j.notes(), "cancelled") })
 			testkit.Check(t, session.Close())
-			stop()
+			testkit.Check(t, stop())
 
 			equal(t, strings.Join(j.notes(), " "), "record pay wait cancelled")
 			calls, want := entries(t, s), "record:succeeded purge:blocked pay:succeeded test_rounds:succeeded"
