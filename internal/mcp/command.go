@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/tallystick-project/tallystick/gate"
@@ -30,10 +31,9 @@ type process struct {
 	stdout  io.Closer
 	input   lineWriter
 
-	silent  chan struct{} // its output has ended
-	exited  chan struct{}
-	gone    context.Context // either of those
-	failure error           // set before exited is closed
+	leaving context.Context // ends when the server has exited or its output has ended
+	gone    chan struct{}   // closed after both; the output lasts while any process behind npx does
+	failure error           // set by then
 }
 
 func (c Command) connect(g *Gateway, to client) (link, error) {
@@ -54,23 +54,24 @@ func (c Command) connect(g *Gateway, to client) (link, error) {
 	cmd.Stdout = theirs
 	p := &process{
 		gateway: g, client: to, stdin: stdin, stdout: stdout, input: lineWriter{w: stdin},
-		silent: make(chan struct{}), exited: make(chan struct{}),
+		gone: make(chan struct{}),
 	}
 	if p.group, err = startGroup(cmd, g.log); err != nil {
 		stdout.Close()
 		return nil, fmt.Errorf("cannot start the server: %w", err)
 	}
-	var markGone context.CancelFunc
-	p.gone, markGone = context.WithCancel(context.Background())
+	var leave context.CancelFunc
+	p.leaving, leave = context.WithCancel(context.Background())
+	var exit sync.WaitGroup
+	exit.Go(func() {
+		p.failure = cmd.Wait()
+		leave()
+	})
 	go func() {
 		newLineReader(stdout).each(func(line []byte, fault error) { g.fromServer(to, line, fault) })
-		close(p.silent)
-		markGone()
-	}()
-	go func() {
-		p.failure = cmd.Wait()
-		close(p.exited)
-		markGone()
+		leave()
+		exit.Wait()
+		close(p.gone)
 	}()
 	return p, nil
 }
@@ -81,21 +82,22 @@ func (p *process) send(m *message, wire []byte, r *request) {
 	}
 }
 
-func (p *process) ended() <-chan struct{} { return p.gone.Done() }
+func (p *process) ended() <-chan struct{} { return p.leaving.Done() }
 
-func (p *process) close(ctx context.Context) (err error) {
-	byItself := p.gone.Err() != nil
+func (p *process) close(ctx context.Context) error {
+	byItself := p.leaving.Err() != nil
 	p.stdin.Close()
-	if !await(p.exited, ctx.Done()) {
+	if !await(p.gone, ctx.Done()) {
 		p.group.terminate()
-		await(p.exited, nil)
-	} else if byItself && p.failure != nil {
-		err = fmt.Errorf("the server ended: %w", p.failure)
+		await(p.gone, nil)
 	}
 	p.group.kill()
-	await(p.silent, nil) // in vain if a daemon has left the group with the pipe
-	p.stdout.Close()
-	return err
+	defer p.stdout.Close()
+	// The wait is in vain if a daemon has left the group with the pipe.
+	if await(p.gone, nil) && byItself && p.failure != nil {
+		return fmt.Errorf("the server ended: %w", p.failure)
+	}
+	return nil
 }
 
 // await reports whether event happens within one [stopStep], and before hurry.

@@ -107,7 +107,11 @@ func withToken(t testing.TB, gateway *mcptest.Service) string {
 	testkit.Check(t, err)
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.Transport, proxy.FlushInterval = newBearer(gateway.Token), -1
-	front := httptest.NewServer(proxy)
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Or a quick response would close the body while the proxy is still reading its end.
+		_ = http.NewResponseController(w).EnableFullDuplex()
+		proxy.ServeHTTP(w, r)
+	}))
 	t.Cleanup(func() { front.CloseClientConnections(); front.Close() })
 	return front.URL + "/mcp"
 }

@@ -27,7 +27,7 @@ type remote struct {
 	client  client
 	ctx     context.Context
 	hangUp  context.CancelFunc
-	busy    tally
+	busy    *crew
 
 	mu        sync.Mutex
 	session   session
@@ -49,7 +49,7 @@ func (s session) header() http.Header {
 }
 
 func (u *Upstream) connect(g *Gateway, c client) (link, error) {
-	l := &remote{Upstream: u, gateway: g, client: c}
+	l := &remote{Upstream: u, gateway: g, client: c, busy: newCrew()}
 	l.ctx, l.hangUp = context.WithCancel(context.Background())
 	return l, nil
 }
@@ -247,7 +247,7 @@ func (l *remote) ended() <-chan struct{} { return nil }
 
 func (l *remote) close(context.Context) error {
 	l.hangUp()
-	waitUntil(context.Background(), stopStep, l.busy.none)
+	waitUntil(context.Background(), stopStep, l.busy.idle)
 	if s := l.current(); s.id != "" {
 		ctx, cancel := context.WithTimeout(context.Background(), stopStep)
 		defer cancel()

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -53,6 +54,8 @@ func (g *Gateway) relay(c client, raw []byte, fault error) {
 		g.discard(c, raw, fault)
 	case m.method == methodProgress:
 		c.send(g.offsetProgress(c.scope, m))
+	case strings.HasPrefix(m.method, "notifications/tasks"):
+		g.relayTaskNews(c, m)
 	case m.method != "" || m.id == "":
 		c.send(m.raw)
 	default:

@@ -5,7 +5,6 @@ import (
 	"io"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -19,6 +18,8 @@ const (
 	// Reading from the client pauses while this many bytes of calls are being
 	// decided. Each counts as at least callWeight; one that waits for a person, as none.
 	decidingBytes, callWeight = 2 * MaxMessage, 512 << 10
+	// Reading from the server pauses while this many results wait for the ledger, or for a slow client.
+	maxSettling = 256
 )
 
 // A Server is what a stdio client can be connected to: a [Command] or an [Upstream].
@@ -46,8 +47,9 @@ type stdioSession struct {
 	client   client
 	server   link
 	deciding *semaphore.Weighted
-	calls    tally // not yet sent or refused
-	settling tally
+	calls    *crew // not yet sent or refused
+	settling *crew
+	settlers chan struct{}
 }
 
 // ServeStdio relays between the server and a client on these streams, until
@@ -56,8 +58,8 @@ func (g *Gateway) ServeStdio(ctx context.Context, server Server, in io.Reader, o
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	output := &lineWriter{w: out}
-	s := &stdioSession{Gateway: g, deciding: semaphore.NewWeighted(decidingBytes)}
-	s.client = client{later: s.settling.run, send: func(message []byte) {
+	s := &stdioSession{Gateway: g, deciding: semaphore.NewWeighted(decidingBytes), calls: newCrew(), settling: newCrew(), settlers: make(chan struct{}, maxSettling)}
+	s.client = client{later: s.later, send: func(message []byte) {
 		if message != nil && output.write(message) != nil {
 			hangUp()
 		}
@@ -67,7 +69,6 @@ func (g *Gateway) ServeStdio(ctx context.Context, server Server, in io.Reader, o
 		return err
 	}
 	admitting, stopAdmitting := context.WithCancel(ctx)
-	defer stopAdmitting()
 	go func() {
 		select {
 		case <-s.server.ended():
@@ -90,13 +91,21 @@ func (g *Gateway) ServeStdio(ctx context.Context, server Server, in io.Reader, o
 	}
 	stopAdmitting()
 	err = s.server.close(ctx)
-	waitUntil(context.Background(), drainPatience, s.calls.none)
+	waitUntil(context.Background(), drainPatience, s.calls.idle)
 	for _, r := range g.unanswered() {
 		s.settling.run(func() { s.client.send(g.abandon(r, gate.Unknown, "The server stopped before it answered.")) })
 	}
 	// A client that has stopped reading must not keep us alive.
-	waitUntil(context.Background(), drainPatience, s.settling.none)
+	waitUntil(context.Background(), drainPatience, s.settling.idle)
 	return err
+}
+
+func (s *stdioSession) later(work func()) {
+	s.settlers <- struct{}{}
+	s.settling.run(func() {
+		work()
+		<-s.settlers
+	})
 }
 
 func (s *stdioSession) fromClient(ctx context.Context, line []byte, fault error) {
@@ -151,27 +160,7 @@ func (s *stdioSession) forward(r *request, m *message, waiting func()) {
 
 // idle reports whether every request that will have an answer has had it.
 func (s *stdioSession) idle() bool {
-	return s.calls.none() && !slices.ContainsFunc(s.unanswered(), func(r *request) bool {
+	return s.calls.idle() && !slices.ContainsFunc(s.unanswered(), func(r *request) bool {
 		return r.ctx.Err() == nil && r.method != methodListen
 	})
-}
-
-// A tally counts goroutines. Unlike a WaitGroup, it may grow while it is watched.
-type tally struct{ running atomic.Int64 }
-
-func (t *tally) run(work func()) {
-	t.running.Add(1)
-	go func() {
-		defer t.running.Add(-1)
-		work()
-	}()
-}
-
-func (t *tally) none() bool { return t.running.Load() == 0 }
-
-// waitUntil polls, which is plain and costs nothing: it runs only at shutdown.
-func waitUntil(ctx context.Context, patience time.Duration, done func() bool) {
-	for deadline := time.Now().Add(patience); !done() && ctx.Err() == nil && time.Now().Before(deadline); {
-		time.Sleep(2 * time.Millisecond)
-	}
 }

@@ -288,6 +288,17 @@ func TestTaskResultIsTheOutcome(t *testing.T) {
 	}
 }
 
+func TestTaskMayEndInANotification(t *testing.T) {
+	r := stdioRig(t)
+	r.run(`"name":"echo","task":{}`, `"task":{"taskId":"t"}`)
+	for _, state := range []string{"working", "failed"} {
+		news := `{"jsonrpc":"2.0","method":"notifications/tasks/status","params":{"taskId":"t","status":"` + state + `"}}`
+		r.server.say(news)
+		equal(t, r.client.hear(), news)
+	}
+	r.wantLedger("echo:failed")
+}
+
 func TestTaskAnswersAreAuthorized(t *testing.T) {
 	r := stdioRig(t)
 	update := rpc(2, methodTaskUpdate, `"taskId":"t","inputResponses":{"q":1}`)

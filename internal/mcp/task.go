@@ -33,11 +33,11 @@ func taskID(result object) string {
 }
 
 // taskKey is shared by all of a session's exchanges, or all that have no session.
-func taskKey(r *request, id string) key { return key{scope{session: r.session}, id} }
+func taskKey(s scope, id string) key { return key{scope{session: s.session}, id} }
 
 // follow waits for a task's result, if it can tell this task from the others.
 func (g *Gateway) follow(r *request, id string) bool {
-	k := taskKey(r, id)
+	k := taskKey(r.scope, id)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if id == "" || g.tasks[k] != nil || len(g.tasks) >= maxOpen {
@@ -49,25 +49,43 @@ func (g *Gateway) follow(r *request, id string) bool {
 
 // settleTask records a task's outcome, if the response holds it.
 func (g *Gateway) settleTask(r *request, m *message) edit {
-	k, result := taskKey(r, r.taskID), m.result()
-	switch state := result.text("status"); {
-	case r.method == methodTaskResult && m.envelope.has("error"):
+	k, failure := taskKey(r.scope, r.taskID), m.envelope.get("error").Raw
+	switch {
+	case r.method == methodTaskResult && failure != nil:
 		// This is the call's own error, or says that the server has lost the task.
-		g.endTask(k, gate.Unknown, m.envelope.get("error").Raw)
+		g.endTask(k, gate.Unknown, failure)
 	case r.method == methodTaskResult:
-		return g.endTask(k, status(result), m.envelope.get("result").Raw).on
-	case r.method != methodTaskGet && r.method != methodTaskCancel, m.envelope.has("error"):
-	case !isPlain(result), state == "cancelled":
-		g.endTask(k, gate.Unknown, m.envelope.get("result").Raw)
+		return g.endTask(k, status(m.result()), m.envelope.get("result").Raw).on
+	case failure == nil && (r.method == methodTaskGet || r.method == methodTaskCancel):
+		return g.noteTask(k, m.result(), m.envelope.get("result").Raw)
+	}
+	return nil
+}
+
+// relayTaskNews lets a notification tell of a task's end only once that is recorded.
+func (g *Gateway) relayTaskNews(c client, m *message) {
+	params := m.envelope.object("params")
+	if state := params.text("status"); state == "working" || state == "input_required" {
+		c.send(m.raw)
+		return
+	}
+	c.later(func() {
+		g.noteTask(taskKey(c.scope, params.text("taskId")), params, m.envelope.get("params").Raw)
+		c.send(m.raw)
+	})
+}
+
+// noteTask records the outcome in a report of a task's state, if it has one.
+func (g *Gateway) noteTask(k key, report object, content []byte) edit {
+	switch state := report.text("status"); {
+	case !isPlain(report), state == "cancelled":
+		g.endTask(k, gate.Unknown, content)
 	case state == "failed":
-		g.endTask(k, gate.Failed, m.envelope.get("result").Raw)
-	case state == "completed" && result.has("result"): // without one, tasks/result delivers it
-		s := g.endTask(k, status(result.object("result")), result.get("result").Raw)
-		return func(result object) object {
-			if inner := result.object("result"); inner != nil {
-				return result.with("result", s.on(inner).encode())
-			}
-			return result
+		g.endTask(k, gate.Failed, content)
+	case state == "completed" && report.has("result"): // without one, tasks/result delivers it
+		result := report.object("result")
+		if s := g.endTask(k, status(result), report.get("result").Raw); result != nil {
+			return func(report object) object { return report.with("result", s.on(report.object("result")).encode()) }
 		}
 	}
 	return nil
@@ -93,7 +111,7 @@ func (g *Gateway) endTask(k key, status gate.Status, content []byte) stamp {
 // authorizeUpdate treats a task's answers as a later round of its call, since they steer what runs.
 func (g *Gateway) authorizeUpdate(r *request, m *message, onWait func([]byte)) (params object, refusal []byte) {
 	g.mu.Lock()
-	t := g.tasks[taskKey(r, r.taskID)]
+	t := g.tasks[taskKey(r.scope, r.taskID)]
 	g.mu.Unlock()
 	if t == nil {
 		return nil, r.refusal("This gateway knows of no such task in progress, so it cannot authorize answers for it. Call the tool again.", "")
