@@ -298,6 +298,19 @@ func TestHTTPHeldCall(t *testing.T) {
 	got.all("still pending")
 
 	got = wait(inSession)
+	deleted := h.do(http.MethodDelete, "", inSession)
+	h.next("DELETE").answer(http.StatusNoContent, "")
+	deleted.all("204 map")
+	got.all("still pending")
+
+	wait(inSession).in.Close()
+	mcptest.Eventually(t, "the wait's end", func() bool {
+		h.gateway.mu.Lock()
+		defer h.gateway.mu.Unlock()
+		return len(h.gateway.open) == 0
+	})
+
+	got = wait(inSession)
 	h.Approve()
 	h.next("pay").answer(200, "{\n"+reply(1, "")[1:])
 	got.all(`data: {"jsonrpc"`, MetaAuthorizationID)
@@ -370,4 +383,14 @@ func TestUnreachableUpstreamRunsNothing(t *testing.T) {
 	got := r.client.hear("cannot be reached", "did not run")
 	equal(t, strings.Contains(got+r.log.String()+upstream.Name(), "secret"), false)
 	r.wantLedger("echo:failed")
+}
+
+func TestParseHeaders(t *testing.T) {
+	h, err := ParseHeaders([]byte("# tickets\r\n\r\n authorization : Bearer a:b \r\nX-Key:c"))
+	testkit.Check(t, err)
+	equal(t, fmt.Sprint(h), "map[Authorization:[Bearer a:b] X-Key:[c]]")
+	for text, why := range map[string]string{"\n": "no header", "A: b\nC:": "line 2", "A: “b”": "line 1"} {
+		_, err := ParseHeaders([]byte(text))
+		contains(t, fmt.Sprint(err), why)
+	}
 }
