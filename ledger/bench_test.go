@@ -42,7 +42,7 @@ func generate(n int, next func() Entry) []Entry {
 	return entries
 }
 
-func grow(b *testing.B, w *Writer, calls int, next func() Entry) {
+func grow(b testing.TB, w *Writer, calls int, next func() Entry) {
 	for ; calls > 0; calls -= 1000 {
 		testkit.Check(b, w.Append(b.Context(), generate(min(calls, 1000), next)...))
 	}

@@ -1,8 +1,10 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
+	"errors"
 	"math"
 	"slices"
 	"strconv"
@@ -44,15 +46,21 @@ func (l *Ledger) Calls(ctx context.Context, f Filter) ([]Call, error) {
 	if f.Limit <= 0 {
 		f.Limit = 50
 	}
-	var calls []Call
-	for {
-		page, last, err := l.page(ctx, f)
-		calls = append(calls, page...)
-		if err != nil || last == 0 || len(calls) >= f.Limit {
-			return calls[:min(len(calls), f.Limit)], err
-		}
-		f.Before = last
+	if f.Search == "" {
+		return l.candidates(ctx, f, "DESC LIMIT "+strconv.Itoa(f.Limit))
 	}
+	// A search reads the entries themselves. It goes back by growing windows, but
+	// forward within each, since a disk reads backwards many times slower.
+	h, err := readHead(ctx, l, "")
+	var calls []Call
+	end := min(h.size, cmp.Or(f.Before, math.MaxInt64)-1)
+	for span, window := int64(512), f; err == nil && end > f.After && len(calls) < f.Limit; span = min(2*span, 1<<16) {
+		window.After, window.Before, window.Limit = max(end-span, f.After), end+1, f.Limit-len(calls)
+		var found []Call
+		found, err = l.matches(ctx, window)
+		calls, end = append(calls, found...), window.After
+	}
+	return calls, err
 }
 
 // Follow gives emit each call when it is logged and again when it is observed,
@@ -65,7 +73,7 @@ func (l *Ledger) Follow(ctx context.Context, f Filter, emit func([]Call) error) 
 			return err
 		}
 		f.from, f.to = f.to, min(h.size, f.to+int64(f.Limit))
-		page, _, err := l.page(ctx, f)
+		page, err := l.matches(ctx, f)
 		if err == nil && len(page) > 0 {
 			slices.Reverse(page)
 			err = emit(page)
@@ -76,35 +84,44 @@ func (l *Ledger) Follow(ctx context.Context, f Filter, emit func([]Call) error) 
 	}
 }
 
-// page reads at most f.Limit rows, and returns those that match. If there may
-// be more, last is the cursor of the last one read.
-func (l *Ledger) page(ctx context.Context, f Filter) (calls []Call, last int64, err error) {
+// matches returns the newest calls that meet f, which must span a bounded range.
+func (l *Ledger) matches(ctx context.Context, f Filter) (calls []Call, err error) {
+	candidates, err := l.candidates(ctx, f, "ASC")
+	if err != nil {
+		return nil, err
+	}
+	for _, c := range slices.Backward(candidates) {
+		if f.Search != "" {
+			// One that cannot be read is listed, so that it gets noticed.
+			switch o, err := l.entry(ctx, c.Cursor-1); {
+			case err == nil && !mentions(o, f.Search):
+				continue
+			case err != nil && !errors.Is(err, ErrCorrupt):
+				return nil, err
+			}
+		}
+		if calls = append(calls, c); len(calls) == f.Limit {
+			break
+		}
+	}
+	return calls, nil
+}
+
+// candidates is exact but for Search, which it finds anywhere in an entry.
+func (l *Ledger) candidates(ctx context.Context, f Filter, order string) (calls []Call, err error) {
 	query, args := f.sql(l.store.dialect().like)
-	read := 0
-	err = l.read(ctx, query+" ORDER BY idx DESC LIMIT "+strconv.Itoa(f.Limit), args, func(rows *sql.Rows) error {
+	err = l.read(ctx, query+" ORDER BY idx "+order, args, func(rows *sql.Rows) error {
 		var c Call
-		var object sql.RawBytes
-		if err := rows.Scan(&c.Cursor, &c.ID, &c.Tool, &c.Server, &c.Time, &c.Decision, &c.Dispatched, &object); err != nil {
-			return err
-		}
-		if read++; read == f.Limit {
-			last = c.Cursor
-		}
-		if f.Search == "" || mentions(object, f.Search) {
-			calls = append(calls, c)
-		}
-		return nil
+		err := rows.Scan(&c.Cursor, &c.ID, &c.Tool, &c.Server, &c.Time, &c.Decision, &c.Dispatched)
+		calls = append(calls, c)
+		return err
 	})
-	return calls, last, err
+	return calls, err
 }
 
 // sql reads the narrow index of calls alone, unless there is a Search.
 func (f Filter) sql(like string) (query string, args []any) {
-	object := "''"
-	if f.Search != "" {
-		object = "object"
-	}
-	query = `SELECT idx + 1, id, tool, server, time, decision, dispatched, ` + object + ` FROM tallystick_entries WHERE spends = 1`
+	query = `SELECT idx + 1, id, tool, server, time, decision, dispatched FROM tallystick_entries WHERE spends = 1`
 	where := func(used bool, condition string, arg any) {
 		if used {
 			args = append(args, arg)
@@ -134,13 +151,8 @@ func asStored(text string) string {
 	return quoted[1 : len(quoted)-1]
 }
 
-// mentions tells a real match from one in a signature, a digest or the format's
-// own words. An entry that cannot be read is listed, so that it gets noticed.
-func mentions(object []byte, text string) bool {
-	o, err := evidence.ParseObject(object)
-	if err != nil {
-		return true
-	}
+// mentions tells a real match from one in a signature, a digest or the format's own words.
+func mentions(o evidence.Object, text string) bool {
 	text = strings.ToLower(asStored(text))
 	for _, part := range []string{o.AuthorizationID(), o.ToolCall.String(), o.Declaration.String()} {
 		if strings.Contains(strings.ToLower(part), text) {

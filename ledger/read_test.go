@@ -83,6 +83,19 @@ func testCalls(t *testing.T, fresh place) {
 	wantEqual(t, "call", must(w.Calls(ctx, Filter{ID: "two"}))[0], Call{3, "two", "readXfile", "files", then + 10, bridge.Deny, false})
 }
 
+func testSearchPages(t *testing.T, fresh place) {
+	w, ctx := newWriter(t, fresh(t)), t.Context()
+	grow(t, w, 1700, unverifiable()) // enough for three windows
+	var found []Call
+	for f := (Filter{Search: "secret", Limit: 1600, After: 2}); ; f.Before = found[len(found)-1].Cursor {
+		page := must(w.Calls(ctx, f))
+		if found = append(found, page...); len(page) < f.Limit {
+			break
+		}
+	}
+	wantEqual(t, "same as the list", slices.Equal(found, must(w.Calls(ctx, Filter{Limit: 1698}))), true)
+}
+
 func testFollow(t *testing.T, fresh place) {
 	location := fresh(t)
 	w := newWriter(t, location)

@@ -43,6 +43,7 @@ var suite = map[string]func(*testing.T, place){
 	"Tampering":            testTampering,
 	"Withhold":             testWithhold,
 	"Calls":                testCalls,
+	"SearchPages":          testSearchPages,
 	"Follow":               testFollow,
 	"SealOnce":             testSealOnce,
 	"SealRefusesEdits":     testSealRefusesEdits,
