@@ -26,6 +26,7 @@ func newBrowser(t *testing.T) *browser {
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(testkit.Need(t, "TALLYSTICK_TEST_CHROMIUM", "the path of Chromium")),
 		chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.WindowSize(1100, 900))
 	ctx, stop := context.WithTimeout(context.WithoutCancel(t.Context()), 5*time.Minute)
 	ctx, kill := chromedp.NewExecAllocator(ctx, options...)

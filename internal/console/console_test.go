@@ -77,6 +77,15 @@ func TestMalformedRequestDoesNotHideOthers(t *testing.T) {
 	}
 }
 
+func TestAllThatIsSignedIsShown(t *testing.T) {
+	f := newFixture(t)
+	call := f.newCall(strings.Repeat("t", longestLabel)+"-tail", "Trust me", amountOf(1))
+	call.ToolCall = call.ToolCall.With("inputResponses", sample.JSON(t, `{"confirm":"yes please"}`))
+	_, _, err := f.writer.Ask(t.Context(), "bank", call, time.Now().Unix()+3600)
+	testkit.Check(t, err)
+	wantText(t, f.get(""), "-tail", "bank", "money", "Line 4", "The agent&#39;s words", "Trust me", "inputResponses.confirm", "yes please")
+}
+
 func TestQueueIsPagedAndSearched(t *testing.T) {
 	f := newFixture(t)
 	wantText(t, f.get(""), "0 requests")
@@ -107,6 +116,9 @@ func TestLongCallIsApprovedOnlyFromItsOwnPage(t *testing.T) {
 	wantText(t, f.get("request?id="+r.ID), "An approval covers all of it", `action="approve"`, "&amp;arguments=1#arguments")
 	wantText(t, f.get("request?arguments=9&id="+r.ID), "Part 9 of 9", "the end")
 	wantText(t, f.fetch(http.StatusBadRequest, "request?arguments=10&id="+r.ID, nil), "no such part")
+
+	r = f.ask("pay", jcs.Object(jcs.M("a", jcs.String(strings.Repeat("x", partBytes/2)+"the end"))))
+	wantText(t, f.get("request?id="+r.ID), "the end")
 }
 
 func TestHistoryPagesAndFilters(t *testing.T) {

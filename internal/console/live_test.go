@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"net/http"
 	"net/http/httptest"
-	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -53,6 +52,10 @@ func TestBrowserKeepsItsPlaceThroughUpdates(t *testing.T) {
 	if stored.Reason != "half a reason" || f.decisionOn(second) != bridge.Deny || b.eval(place) != before {
 		t.Errorf("the answer is %q with the reason %q, and the button is at %s", f.decisionOn(second), stored.Reason, b.eval(place))
 	}
+
+	// submit() passes the script by, as a browser without JavaScript does.
+	b.eval(`document.querySelector(".request:not(.over) [action=approve]").submit()`)
+	b.see("h1", "Approved")
 }
 
 func TestBrowserShowsMarkupAsText(t *testing.T) {
@@ -102,6 +105,6 @@ func TestBrowserTellsAnotherPortNothing(t *testing.T) {
 	b.see("h1", "Another page cannot use the console")
 
 	// A link that is clicked on another site still works.
-	b.do(chromedp.Navigate(strings.Replace(other.URL, "127.0.0.1", "localhost", 1)))
+	b.openFile([]byte("<!doctype html><h1>Another site</h1>"))
 	b.enter(f.console.Link())
 }

@@ -116,6 +116,9 @@ func (m *sheets) of(key, title string, v jcs.Value) *sheet {
 	s.Part, _ = strconv.Atoi(m.query.Get(key))
 	if m.err = s.fill(v, m.limit); s.Part < 0 || s.Part > s.Parts {
 		m.err = badRequest("There is no such part.")
+	} else if m.limit == pageSize && s.Parts == 1 && !s.Whole() {
+		s = &sheet{Key: key, Title: title, Part: 1} // what fits on a page needs no outline
+		m.err = s.fill(v, m.limit)
 	}
 	return s
 }

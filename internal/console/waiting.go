@@ -36,7 +36,7 @@ func (q *queueCache) list(ctx context.Context, l *ledger.Ledger) ([]ledger.Reque
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	revision, err := l.QueueChanged(ctx, -1)
-	if err != nil || revision == q.revision {
+	if err != nil || revision == q.revision && q.requests != nil {
 		return q.requests, err
 	}
 	requests, err := l.Pending(ctx)
@@ -126,11 +126,10 @@ func (c *Console) queuePage(ctx context.Context, query url.Values, room int) (*q
 			continue
 		}
 		p.Waiting++
-		if search == "" || strings.Contains(strings.ToLower(r.ID+" "+r.Server+" "+r.Tool+" "+r.Impact+" "+r.Preview), search) {
-			p.Found++
-		} else {
+		if search != "" && !strings.Contains(strings.ToLower(r.ID+" "+r.Server+" "+r.Tool+" "+r.Impact+" "+r.Preview), search) {
 			continue
 		}
+		p.Found++
 		if slices.Contains(query["have"], r.ID) {
 			p.Left[r.ID] = timeLeft(r.ExpiresAt)
 		} else if p.Found > p.From && len(wanted) < room {

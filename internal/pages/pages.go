@@ -104,7 +104,7 @@ func sentence(message string) string {
 	switch first, _, _ := strings.Cut(message, " "); first {
 	case "":
 		return message
-	case "a", "an", "the", "this", "no", "nothing", "there", "it", "if", "to", "content":
+	case "a", "an", "the", "this", "no", "nothing", "there", "it", "if", "to", "content", "what", "nobody":
 		message = strings.ToUpper(message[:1]) + message[1:]
 	}
 	return strings.TrimSuffix(message, ".") + "."

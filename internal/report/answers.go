@@ -19,7 +19,7 @@ func (c clauses) with(n int, noun, what string) clauses {
 }
 
 func (c clauses) answer(tone pages.Tone, label string) pages.Badge {
-	return pages.Badge{Tone: tone, Label: label, Meaning: strings.Join(c, " ")}
+	return pages.Badge{Tone: tone, Label: label, Meaning: strings.Join(c, "\n")}
 }
 
 func approved(s *evidence.Summary) pages.Badge {
@@ -29,7 +29,7 @@ func approved(s *evidence.Summary) pages.Badge {
 		with(s.Denied, "call", "may have run although denied").
 		with(s.Withheld, "call", "could not be checked, as content was withheld").
 		with(s.Verified, "call", "had a valid approval").
-		with(s.Blocked, "call", "met a refusal and never ran")
+		with(s.Blocked, "call", "met a refusal before dispatch")
 	switch {
 	case s.Calls == 0:
 		return clauses{"The evidence holds no calls."}.answer(pages.Plain, "Not shown")

@@ -17,7 +17,7 @@ import (
 const (
 	mostOfOneCause = 25
 	mostFailed     = 200 // but every cause has one example
-	mostPassed     = 25
+	mostPassed     = 10
 	mostNames      = 30
 	mostKeys       = 50
 
