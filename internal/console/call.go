@@ -145,6 +145,9 @@ func (p *callPage) describe(rules *policy.Policy, m *sheets) {
 	var none jcs.Value
 	declaration, arguments := p.Call.Declaration, p.Call.Arguments()
 	p.Impact, _ = declaration.Get("impact").Text()
+	if rated, ok := p.Call.ToolCall.Get("impact").Text(); ok {
+		p.Impact = rated // a proposal declares the agent's own rating, and the gate puts the policy's here
+	}
 	p.Words = m.of("intent", "The agent's words", declaration.Get("intent"))
 	p.Sheets = slices.DeleteFunc([]*sheet{
 		m.of("arguments", "Arguments", arguments),

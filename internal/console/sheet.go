@@ -1,6 +1,7 @@
 package console
 
 import (
+	"errors"
 	"io"
 	"net/url"
 	"strconv"
@@ -153,7 +154,7 @@ func walk(v jcs.Value, visit func(path []byte, kind fieldKind, text string)) err
 	for {
 		container, index := decoder.StackIndex(decoder.StackDepth())
 		token, err := decoder.ReadToken()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
