@@ -148,7 +148,7 @@ func TestOutsideObservation(t *testing.T) {
 	submit(`{}`).want(400, "error.reason=invalid-request")
 	submit(`{"after":{}}`).want(400, "error.reason=invalid-request")
 	submit(good).want(200, "outcome=established", "observer=bank")
-	s.report(id, succeeded).want(200, "successor=bound")
+	s.report(id, succeeded).want(200, "outcome=established")
 	s.stop()
 	s.Run("verify")
 }
@@ -178,7 +178,7 @@ func TestBadRequestsLogNothing(t *testing.T) {
 	if log := s.Run("log", "--format", "json"); log != "" {
 		t.Errorf("logged: %s", log)
 	}
-	id := s.ask(read, "Content-Type", "Application/JSON; charset=utf-8").want(200).get("authorization_id")
+	id := s.ask("\ufeff"+read, "Content-Type", "Application/JSON; charset=utf-8").want(200).get("authorization_id")
 	s.report(id, `{"status":"ok"}`).want(400, "error.message~succeeded, failed or unknown")
 	s.report(id, `{"status":"failed","error":"x"}`).want(400, "error.message~unknown member")
 	s.report(id, `{"status":"failed"}`).want(200, "successor=bound")

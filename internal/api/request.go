@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"net/http"
@@ -19,6 +20,7 @@ func (op operation) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !ok {
 		return
 	}
+	body = bytes.TrimPrefix(body, []byte("\ufeff")) // as RFC 8259 allows
 	if err := op(w, r, body); err != nil {
 		p := classify(err)
 		if p.status == http.StatusServiceUnavailable {

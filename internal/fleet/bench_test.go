@@ -1,8 +1,6 @@
 package fleet_test
 
 import (
-	"bufio"
-	"bytes"
 	"fmt"
 	"io"
 	"net/http"
@@ -20,57 +18,26 @@ import (
 	"github.com/tallystick-project/tallystick/jcs"
 )
 
-// The clients and the server here do as little as they can, so that the rates are the gateways' own.
-
 const (
 	inFlight  = 64 // at each process
-	arguments = `{"text":"a line of ordinary length, such as a path"}`
-	echoFlag  = "--be-an-mcp-server"
+	allowEcho = "rules:\n  - {tool: echo, impact: read, decision: allow}\n"
+	text      = "a line of ordinary length, such as a path"
 )
 
 func TestMain(m *testing.M) {
-	if len(os.Args) != 2 || os.Args[1] != echoFlag {
-		os.Exit(m.Run())
-	}
-	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
-		if request, _ := jcs.Parse(lines.Bytes()); !request.Get("id").IsZero() {
-			fmt.Printf(`{"jsonrpc":"2.0","id":%s,"result":{"content":[{"type":"text","text":"done"}]}}`+"\n", request.Get("id"))
-		}
-	}
+	mcptest.ServeEchoIfAsked()
+	os.Exit(m.Run())
 }
 
-// A worker makes calls, each from request to logged result, for as long as it can take one from the count.
-type worker func(remaining *atomic.Int64) error
+// A door makes one call through one process, from the request to the logged result.
+type door func() error
 
-func stdioGateway(b *testing.B, state *mcptest.State) worker {
-	self, err := os.Executable()
-	testkit.Check(b, err)
-	cmd := state.Command("mcp", "--server", "echo", "--", self, echoFlag)
-	cmd.Stderr = mcptest.NewLog(b)
-	stdin, err := cmd.StdinPipe()
-	testkit.Check(b, err)
-	stdout, err := cmd.StdoutPipe()
-	testkit.Check(b, err)
-	testkit.Check(b, cmd.Start())
-	b.Cleanup(func() { stdin.Close(); testkit.Check(b, cmd.Wait()) })
-	replies, id := bufio.NewScanner(stdout), 0
-	return func(remaining *atomic.Int64) error {
-		for open := 0; ; open-- {
-			for ; open < inFlight && remaining.Add(-1) >= 0; open++ {
-				id++
-				fmt.Fprintf(stdin, `{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"work","arguments":%s}}`+"\n", id, arguments)
-			}
-			if open == 0 {
-				return nil
-			}
-			if !replies.Scan() || !bytes.Contains(replies.Bytes(), []byte(`"done"`)) {
-				return fmt.Errorf("the call did not run: %s", replies.Bytes())
-			}
-		}
-	}
+func stdioGateway(b *testing.B, state *mcptest.State) door {
+	echo := mcptest.DialEcho(b, state.Command(append([]string{"mcp", "--"}, mcptest.EchoCommand()...)...))
+	return func() error { return echo(text) }
 }
 
-func apiClients(b *testing.B, state *mcptest.State) (clients []worker) {
+func apiServer(b *testing.B, state *mcptest.State) door {
 	service := state.Listen("serve")
 	transport := &http.Transport{MaxIdleConnsPerHost: inFlight}
 	post := func(path, body string) ([]byte, error) {
@@ -87,47 +54,44 @@ func apiClients(b *testing.B, state *mcptest.State) (clients []worker) {
 		}
 		return reply, err
 	}
-	for range inFlight {
-		clients = append(clients, func(remaining *atomic.Int64) error {
-			for remaining.Add(-1) >= 0 {
-				reply, err := post("/v1/calls", `{"tool":"work","arguments":`+arguments+`}`)
-				if err != nil {
-					return err
-				}
-				grant, _ := jcs.Parse(reply)
-				id, _ := grant.Get("authorization_id").Text()
-				if _, err := post("/v1/calls/"+id+"/result", `{"status":"succeeded","result":"done"}`); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
+	return func() error {
+		reply, err := post("/v1/calls", `{"tool":"echo","arguments":{"text":"`+text+`"}}`)
+		if err != nil {
+			return err
+		}
+		grant, _ := jcs.Parse(reply)
+		id, _ := grant.Get("authorization_id").Text()
+		_, err = post("/v1/calls/"+id+"/result", `{"status":"succeeded","result":"`+text+`"}`)
+		return err
 	}
-	return clients
 }
 
-func drive(b *testing.B, calls int, workers ...worker) time.Duration {
-	var remaining atomic.Int64
-	remaining.Store(int64(calls))
-	var working errgroup.Group
+func drive(b *testing.B, calls int64, doors ...door) time.Duration {
+	var made atomic.Int64
+	var callers errgroup.Group
 	started := time.Now()
-	for _, work := range workers {
-		working.Go(func() error { return work(&remaining) })
+	for i := range inFlight * len(doors) {
+		callers.Go(func() (err error) {
+			for err == nil && made.Add(1) <= calls {
+				err = doors[i%len(doors)]()
+			}
+			return err
+		})
 	}
-	testkit.Check(b, working.Wait())
+	testkit.Check(b, callers.Wait())
 	return time.Since(started)
 }
 
 // compareWithStdio takes turns with one stdio gateway on SQLite, so that both meet the same noise.
-func compareWithStdio(b *testing.B, workers ...worker) {
+func compareWithStdio(b *testing.B, doors ...door) {
 	const turn = 2000
-	baseline := stdioGateway(b, mcptest.NewState(b, rules))
+	baseline := stdioGateway(b, mcptest.NewState(b, allowEcho))
 	drive(b, turn/4, baseline)
-	drive(b, turn/4, workers...)
+	drive(b, turn/4, doors...)
 	var ours, theirs time.Duration
 	for b.Loop() {
 		theirs += drive(b, turn, baseline)
-		ours += drive(b, turn, workers...)
+		ours += drive(b, turn, doors...)
 	}
 	calls := float64(turn * b.N)
 	b.ReportMetric(float64(ours)/calls, "ns/op")
@@ -138,23 +102,21 @@ func compareWithStdio(b *testing.B, workers ...worker) {
 
 func BenchmarkThreeGatewaysOnPostgreSQL(b *testing.B) {
 	cluster := pgtest.Start(b)
-	state := mcptest.NewState(b, rules)
+	state := mcptest.NewState(b, allowEcho)
 	state.Env = []string{"TALLYSTICK_LEDGER=" + cluster.NewDatabase(b)}
 	compareWithStdio(b, stdioGateway(b, state), stdioGateway(b, state), stdioGateway(b, state))
 }
 
-func BenchmarkAPI(b *testing.B) {
-	compareWithStdio(b, apiClients(b, mcptest.NewState(b, rules))...)
-}
+func BenchmarkAPI(b *testing.B) { compareWithStdio(b, apiServer(b, mcptest.NewState(b, allowEcho))) }
 
 // BenchmarkHook is one allowed call's decision, from starting the process to its exit.
 func BenchmarkHook(b *testing.B) {
-	state := mcptest.NewState(b, rules)
+	state := mcptest.NewState(b, allowEcho)
 	id := 0
 	decide := func() {
 		id++
 		cmd := state.Command("hook")
-		cmd.Stdin = strings.NewReader(fmt.Sprintf(`{"hook_event_name":"PreToolUse","tool_use_id":"%d","tool_name":"work","tool_input":%s}`, id, arguments))
+		cmd.Stdin = strings.NewReader(fmt.Sprintf(`{"hook_event_name":"PreToolUse","tool_use_id":"%d","tool_name":"echo","tool_input":{"text":%q}}`, id, text))
 		if output, err := cmd.CombinedOutput(); err != nil {
 			b.Fatalf("%v: %s", err, output)
 		}
