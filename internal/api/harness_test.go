@@ -190,7 +190,7 @@ func (c *contract) check(request *http.Request, sent string, r reply) error {
 	operation := c.document.Get("paths").Get(path).Get(strings.ToLower(method))
 	pointer := "#/paths/" + strings.ReplaceAll(path, "/", "~1") + "/" + strings.ToLower(method)
 	if r.status == http.StatusOK && strings.HasPrefix(route, "POST /v1/") && path != "/v1/verify" {
-		if err := c.validate(pointer+"/requestBody", []byte(sent)); err != nil {
+		if err := c.validate(pointer+"/requestBody", []byte(strings.TrimPrefix(sent, "\ufeff"))); err != nil {
 			return err
 		}
 	}

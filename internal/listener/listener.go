@@ -174,6 +174,7 @@ func (l *Listener) Serve(ctx context.Context, handler http.Handler) error {
 		MaxHeaderBytes:    64 << 10,
 		ErrorLog:          slog.NewLogLogger(l.config.Log.Handler(), slog.LevelWarn),
 	}
+	defer l.socket.Close() // in case ctx ends before the server has taken it over
 	failed := make(chan error, 1)
 	go func() {
 		if l.tls != nil {
@@ -186,7 +187,6 @@ func (l *Listener) Serve(ctx context.Context, handler http.Handler) error {
 	select {
 	case err = <-failed:
 	case <-ctx.Done():
-		defer func() { <-failed }() // by then the address is free
 	}
 
 	l.config.Log.Info("draining", "requests", l.requests.Load())
