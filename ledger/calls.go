@@ -47,7 +47,7 @@ func (l *Ledger) Calls(ctx context.Context, f Filter) ([]Call, error) {
 		f.Limit = 50
 	}
 	if f.Search == "" {
-		return l.candidates(ctx, f, "DESC LIMIT "+strconv.Itoa(f.Limit))
+		return l.candidates(ctx, f, true)
 	}
 	// A search reads the entries themselves. It goes back by growing windows, but
 	// forward within each, since a disk reads backwards many times slower.
@@ -86,7 +86,7 @@ func (l *Ledger) Follow(ctx context.Context, f Filter, emit func([]Call) error) 
 
 // matches returns the newest calls that meet f, which must span a bounded range.
 func (l *Ledger) matches(ctx context.Context, f Filter) (calls []Call, err error) {
-	candidates, err := l.candidates(ctx, f, "ASC")
+	candidates, err := l.candidates(ctx, f, false)
 	if err != nil {
 		return nil, err
 	}
@@ -108,9 +108,14 @@ func (l *Ledger) matches(ctx context.Context, f Filter) (calls []Call, err error
 }
 
 // candidates is exact but for Search, which it finds anywhere in an entry.
-func (l *Ledger) candidates(ctx context.Context, f Filter, order string) (calls []Call, err error) {
+// It returns the newest f.Limit, or else all of them, oldest first.
+func (l *Ledger) candidates(ctx context.Context, f Filter, newest bool) (calls []Call, err error) {
 	query, args := f.sql(l.store.dialect().like)
-	err = l.read(ctx, query+" ORDER BY idx "+order, args, func(rows *sql.Rows) error {
+	if query += " ORDER BY idx"; newest {
+		args = append(args, f.Limit)
+		query += " DESC LIMIT $" + strconv.Itoa(len(args))
+	}
+	err = l.read(ctx, query, args, func(rows *sql.Rows) error {
 		var c Call
 		err := rows.Scan(&c.Cursor, &c.ID, &c.Tool, &c.Server, &c.Time, &c.Decision, &c.Dispatched)
 		calls = append(calls, c)

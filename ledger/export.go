@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
@@ -163,38 +164,49 @@ func (l *Ledger) Extract(ctx context.Context, w io.Writer, options ExportOptions
 
 // Entries returns a call and its observations in the order logged, unverified,
 // or ErrNotFound.
-func (l *Ledger) Entries(ctx context.Context, id string) ([]evidence.Object, error) {
-	indexes, err := l.locate(ctx, id, math.MaxInt64)
+func (l *Ledger) Entries(ctx context.Context, id string) (entries []evidence.Object, err error) {
+	err = l.byID(ctx, "object", id, func(rows *sql.Rows) error {
+		var object []byte
+		if err := rows.Scan(&object); err != nil {
+			return err
+		}
+		o, err := parseEntry(object)
+		entries = append(entries, o)
+		return err
+	})
 	if err != nil {
 		return nil, err
+	} else if entries == nil {
+		return nil, errNoCall(id)
 	}
-	entries := make([]evidence.Object, len(indexes))
-	for i, index := range indexes {
-		if entries[i], err = l.entry(ctx, index); err != nil {
-			return nil, err
-		}
-	}
+	slices.SortFunc(entries, func(a, b evidence.Object) int { return cmp.Compare(a.Log.Index, b.Log.Index) })
 	return entries, nil
 }
 
 // locate returns the indexes, below end, of the entries with this id.
 func (l *Ledger) locate(ctx context.Context, id string, end int64) (indexes []int64, err error) {
-	if storable(id) {
-		err = l.read(ctx, `SELECT idx FROM tallystick_entries WHERE id = $1`, []any{id}, func(rows *sql.Rows) error {
-			var index int64
-			err := rows.Scan(&index)
-			if index < end {
-				indexes = append(indexes, index)
-			}
-			return err
-		})
-	}
+	err = l.byID(ctx, "idx", id, func(rows *sql.Rows) error {
+		var index int64
+		err := rows.Scan(&index)
+		if index < end {
+			indexes = append(indexes, index)
+		}
+		return err
+	})
 	if err == nil && indexes == nil {
-		err = fmt.Errorf("call %q is %w", label(id, maxLabel), ErrNotFound)
+		err = errNoCall(id)
 	}
-	slices.Sort(indexes)
 	return indexes, err
 }
+
+func (l *Ledger) byID(ctx context.Context, column, id string, each func(*sql.Rows) error) error {
+	if !storable(id) {
+		return nil
+	}
+	return l.read(ctx, `SELECT `+column+` FROM tallystick_entries WHERE id = $1`, []any{id}, each)
+}
+
+func errNoCall(id string) error { return fmt.Errorf("call %q is %w", label(id, maxLabel), ErrNotFound) }
 
 func (l *Ledger) entry(ctx context.Context, index int64) (evidence.Object, error) {
 	var object []byte

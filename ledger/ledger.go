@@ -38,8 +38,9 @@ var (
 // A Ledger reads the log and answers requests for approval. It holds no key.
 // It is safe for concurrent use.
 type Ledger struct {
-	store store
-	db    *sql.DB
+	store      store
+	db         *sql.DB
+	statements sync.Map // of db, by their text, which never holds a value
 
 	turn    chan struct{} // held for the length of a write transaction
 	session *session      // the connection that writes; guarded by turn

@@ -165,17 +165,32 @@ type reader interface {
 }
 
 func (l *Ledger) read(ctx context.Context, query string, args []any, each func(*sql.Rows) error) error {
-	rows, err := l.db.QueryContext(ctx, query, args...)
+	rows, err := l.query(ctx, query, args)
 	if err != nil && ctx.Err() == nil {
 		// If the database has restarted, every idle connection is dead.
 		l.db.SetMaxIdleConns(0)
 		l.db.SetMaxIdleConns(maxConnections)
-		rows, err = l.db.QueryContext(ctx, query, args...)
+		rows, err = l.query(ctx, query, args)
 	}
 	if err != nil {
 		return err
 	}
 	return drain(rows, each)
+}
+
+// query prepares each statement once, as SQLite takes longer to parse a lookup than to run it.
+func (l *Ledger) query(ctx context.Context, query string, args []any) (*sql.Rows, error) {
+	stmt, known := l.statements.Load(query)
+	if !known {
+		prepared, err := l.db.PrepareContext(ctx, query)
+		if err != nil {
+			return nil, err
+		}
+		if stmt, known = l.statements.LoadOrStore(query, prepared); known {
+			_ = prepared.Close()
+		}
+	}
+	return stmt.(*sql.Stmt).QueryContext(ctx, args...)
 }
 
 func drain(rows *sql.Rows, each func(*sql.Rows) error) error {

@@ -129,6 +129,8 @@ func testExtract(t *testing.T, fresh place) {
 		}
 	}
 	testkit.Check(t, w.Append(ctx, observed("call-4")))
+	entries := must(w.Entries(ctx, "call-4"))
+	wantEqual(t, "the call comes first", entries[0].IsCall() && entries[1].IsObservation(), true)
 	testkit.Check(t, w.Seal(ctx, signRecord))
 	var out bytes.Buffer
 	wantErr(t, w.Extract(ctx, &out, ExportOptions{}, "call-4", "absent"), ErrNotFound)
