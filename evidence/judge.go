@@ -60,16 +60,21 @@ func (v *Verifier) Judge(call Object, observations ...Object) *Result {
 type moment struct {
 	at     int64
 	logged int64
-	proved bool // a trusted checkpoint proves the object's Log
+	proved bool   // a trusted checkpoint proves the object's Log
+	hint   string // for an object that is too early or too late at this time
 }
 
 func (v *Verifier) moment(o *Object, proved bool, now int64) moment {
-	m := moment{at: now}
+	m := moment{at: now, hint: "to judge evidence as of the time when it was made, pass --at TIME"}
 	if proved && o.Log != nil {
 		m = moment{at: o.Log.Time, logged: o.Log.Time, proved: true}
+	} else if o.Log != nil {
+		m.hint = "the log is not proved, so its entries are judged now, not at their logged times"
 	}
 	if !v.At.IsZero() {
-		m.at = v.At.Unix()
+		if m.at, m.hint = v.At.Unix(), ""; m.proved {
+			m.hint = "leave out --at, and each entry is judged at the time when it was logged"
+		}
 	}
 	return m
 }
@@ -117,6 +122,7 @@ type hearing struct {
 	executors    []string // every identity that must be taken to have run the call
 	sharedLog    bool     // only a checkpoint names the executor, and any gateway that shares the log may have run the call
 	requirements bridge.Requirements
+	expect       *policy.Predicate
 	weight       int // of the observation that decides so far
 }
 
@@ -154,7 +160,7 @@ func (v *Verifier) open(call *Object, m moment) *hearing {
 	if r.Reason == bridge.AuthorizationMalformed && isKey(call.Bridge) {
 		r.Hint = keyHint
 	}
-	h.hint()
+	h.hint(m)
 	return h
 }
 
@@ -164,21 +170,25 @@ func (h *hearing) withhold() {
 	r.Reason, r.Message, r.Hint = ContentWithheld, "content was withheld, so the call cannot be checked", ""
 }
 
-const timeHint = "to judge evidence as of the time when it was made, pass --at TIME"
-
 // hint adds what a user of the command can do about the result.
-func (h *hearing) hint() {
+func (h *hearing) hint(m moment) {
 	r := h.result
 	switch r.Reason {
 	case bridge.AuthorizationExpired, bridge.AuthorizationNotYetValid, bridge.ObservationStale:
-		if !h.moment.proved && h.At.IsZero() {
-			r.Hint = timeHint
-		}
+		r.Hint = m.hint
 	case bridge.AuthorizerKeyMismatch, bridge.ObserverKeyMismatch:
 		r.Hint = `if you trust that key, add it with "tallystick key trust" or name its trust store with --trust`
 	case bridge.ExecutorUnknown:
 		if r.Expected {
 			r.Hint = "say who ran the call with --executor NAME, or pass --allow-self-observation"
+		}
+	case bridge.ObserverNotIndependent:
+		if r.Expected {
+			r.Hint = `to take the executor's own word, give the rule "independent: false", or pass --allow-self-observation`
+		}
+	case bridge.PredicateContradicted, bridge.PredicateUndecidable:
+		if h.expect != nil {
+			r.Hint = "the predicate is " + strings.Join(strings.Fields(h.expect.String()), " ")
 		}
 	}
 }
@@ -198,7 +208,7 @@ func (h *hearing) beginObservations() {
 	h.requirements = h.require()
 	h.result.Expected = h.requirements.Predicate != nil
 	h.result.Successor = Absent
-	h.decide(bridge.Evaluate(nil, h.requirements, h.moment.at))
+	h.decide(bridge.Evaluate(nil, h.requirements, h.moment.at), h.moment)
 	if h.call.IsObservation() {
 		h.observe(h.call, h.moment)
 	}
@@ -210,19 +220,38 @@ func (h *hearing) require() bridge.Requirements {
 		return r
 	}
 	call := policy.Call{Tool: h.result.Tool, Args: h.call.Arguments(), Declaration: h.call.Declaration}
-	expect := h.Expect
+	h.expect = h.Expect
 	if h.Policy != nil {
 		rule, err := h.Policy.Match(call)
 		if err == nil {
-			expect, r.AllowSelfObservation = cmp.Or(expect, rule.Expect), r.AllowSelfObservation || !rule.Independent
-		} else if expect == nil {
+			h.expect, r.AllowSelfObservation = cmp.Or(h.expect, rule.Expect), r.AllowSelfObservation || !rule.Independent
+		} else if h.expect == nil {
 			r.Predicate = func(jcs.Value) (bool, error) { return false, err }
 		}
 	}
-	if expect != nil {
-		r.Predicate = func(observation jcs.Value) (bool, error) { return expect.Eval(call, observation) }
+	if h.expect != nil {
+		r.Predicate = remembering(h.expect, call)
 	}
 	return r
+}
+
+// remembering evaluates each distinct observation once. Anyone can repeat a
+// signed line, and every copy would cost a pass over the call's arguments.
+func remembering(expect *policy.Predicate, call policy.Call) bridge.Predicate {
+	type answer struct {
+		holds bool
+		err   error
+	}
+	answers := map[jcs.Digest]answer{}
+	return func(observation jcs.Value) (bool, error) {
+		digest := observation.Digest()
+		a, known := answers[digest]
+		if !known {
+			a.holds, a.err = expect.Eval(call, observation)
+			answers[digest] = a
+		}
+		return a.holds, a.err
+	}
 }
 
 // weights orders what observations can show. The heaviest decides; among those
@@ -263,7 +292,7 @@ func (h *hearing) observe(o *Object, m moment) {
 		finding := r.Finding
 		if state := finding.explain(err); outweighs(h, state) {
 			r.Authorization, r.Successor, r.Outcome, r.Observer, r.Finding = Verified, state, "", "", finding
-			h.hint()
+			h.hint(m)
 		}
 		return
 	}
@@ -287,23 +316,17 @@ func (h *hearing) observe(o *Object, m moment) {
 	}
 	if outweighs(h, verdict.Reason) {
 		r.Authorization, r.Successor, r.Observer = Verified, Bound, successor.Observer()
-		h.decide(verdict)
+		h.decide(verdict, m)
 	}
 }
 
 func (h *hearing) mayHaveRun(s *bridge.Successor) bool {
-	if slices.Contains(h.executors, s.Observer()) {
-		return true
-	}
-	if !h.sharedLog {
-		return false
-	}
-	_, err := h.Trust.Key(s.Key().ID(), trust.Executor)
-	return err == nil
+	// A kid given for the identity must not make its holder pass for someone else.
+	return slices.Contains(h.executors, s.Observer()) || h.Executor == s.Key().ID() || h.sharedLog && h.Trust.Executes(s.Observer())
 }
 
-func (h *hearing) decide(verdict bridge.Verdict) {
+func (h *hearing) decide(verdict bridge.Verdict, m moment) {
 	r := h.result
 	r.Outcome, r.Reason, r.Message, r.Hint = verdict.Outcome, verdict.Reason, verdict.Message, ""
-	h.hint()
+	h.hint(m)
 }

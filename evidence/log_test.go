@@ -78,6 +78,9 @@ func TestALogProvesTimeAndExecutor(t *testing.T) {
 	const unproved = "a invalid/authorization-expired; z denied/authorization-denied; b invalid/authorization-expired; "
 	f.want(unproved+"!checkpoint-missing; exit 1", lines(log[:5]...))
 	f.wantCompleteness(evidence.BrokenLog)
+	if hint := f.results[0].Hint; !strings.Contains(hint, "not proved") {
+		t.Errorf("hint %q", hint)
+	}
 	f.want(unproved+"!log-size-mismatch; exit 1", lines(slices.Delete(slices.Clone(log), 4, 5)...))
 	f.want(unproved+"!log-out-of-sequence; exit 1", lines(slices.Delete(slices.Clone(log), 2, 3)...))
 	f.want(unproved+"!log-root-mismatch; exit 1", replaced(lines(log...), `"dispatched":true`, `"dispatched":false`))
@@ -107,10 +110,12 @@ func TestARetiredKeyCannotBackdateIntoALog(t *testing.T) {
 
 func TestAnotherGatewayOnTheLogIsNotIndependent(t *testing.T) {
 	f := newFixture(t)
-	keys := f.Entries()
-	keys[2].Roles = []trust.Role{trust.Observer, trust.Executor}
-	f.verifier.Trust = sample.Store(t, keys)
-	f.want("a not-established/observer-not-independent; exit 6", lines(f.export(f.call("a"), f.paid("a"))...))
+	oneKey, otherKey := f.Entries(), sample.Entry(sample.Signer(t, "other"), trust.Executor)
+	oneKey[2].Roles, otherKey.Identity = []trust.Role{trust.Observer, trust.Executor}, f.Observer.Identity()
+	for _, keys := range [][]trust.Entry{oneKey, append(f.Entries(), otherKey)} {
+		f.verifier.Trust = sample.Store(t, keys)
+		f.want("a not-established/observer-not-independent; exit 6", lines(f.export(f.call("a"), f.paid("a"))...))
+	}
 }
 
 func TestLooseObjectsBesideALog(t *testing.T) {
@@ -170,6 +175,16 @@ func TestSince(t *testing.T) {
 	}
 	f.want("a not-established/successor-absent; !log-not-extended; exit 1", lines(f.export(f.call("a"))...))
 	f.want("a established; z blocked/authorization-denied; !log-not-extended; exit 1", lines(f.export(f.call("a"), f.deny("z"), f.paid("a"))...))
+
+	// Whoever holds the key cannot start again under a new name, beside what the auditor has seen.
+	var tree evidence.Frontier
+	restarted := f.export(f.deny("z"))
+	tree.Append(restarted[0].Leaf())
+	var err error
+	restarted[1].Checkpoint, err = evidence.Checkpoint{Origin: "example.com/new", Size: 1, Root: tree.Root()}.Sign(f.Executor)
+	testkit.Check(t, err)
+	f.want("a established; z blocked/authorization-denied; !log-not-extended; exit 1", lines(f.export(f.call("a"), f.paid("a"))...), lines(restarted...))
+
 	f.verifier.At, f.verifier.Executor = time.Unix(sample.Time+2, 0), "gate"
 	f.want("a established; !log-not-extended; exit 1", lines(f.call("a"), f.paid("a")))
 }

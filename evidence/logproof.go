@@ -89,6 +89,8 @@ func (s *segment) extends(head Checkpoint) error {
 	switch {
 	case head == *s.since:
 		return nil
+	case head.Origin != s.since.Origin:
+		return invalid(LogNotExtended, "this is another log: it is named %.80q, and the earlier one %.80q", head.Origin, s.since.Origin)
 	case head.Size < s.since.Size:
 		return invalid(LogNotExtended, "the log was rolled back: it has %d entries, and had %d", head.Size, s.since.Size)
 	case len(s.included) > 0:

@@ -60,7 +60,7 @@ func ParseObject(data []byte) (Object, error) {
 			if o.Checkpoint = text(m.Value); o.Checkpoint == "" || len(members) > 1 {
 				fault = invalid(ObjectMalformed, "checkpoint must be a string, in an object of its own")
 			}
-		default:
+		case err == nil: // it looks at every member, so only the first is worth it
 			fault = errUnknownMember(m, members)
 		}
 		err = cmp.Or(err, fault)

@@ -20,7 +20,6 @@ type reader struct {
 	segment *segment // the one under way, if any
 
 	broken, extract bool
-	sinceMet        bool
 
 	// Of the current source.
 	hasLog        bool
@@ -50,7 +49,7 @@ func (rd *reader) readSource(ctx context.Context, source uint32) error {
 	var between Summary // faults between objects, which fill finds while take is using the summary
 	objects := 0
 	fill := func(b *batch) error {
-		for b.memory = b.memory[:0]; len(b.memory) < batchSize; {
+		for b.memory = b.memory[:0]; len(b.memory)+len(b.items)*itemHeader < batchSize; {
 			frame, err := stream.Next()
 			if errors.Is(err, io.EOF) {
 				break
@@ -179,8 +178,7 @@ func (rd *reader) closeSegment(signed string, where Finding) {
 	if len(rd.summary.Logs) < maxListed {
 		rd.summary.Logs = append(rd.summary.Logs, ProvedLog{head.Origin, head.Size, s.entries, key.Identity(), signed})
 	}
-	if rd.since != nil && rd.since.Origin == head.Origin {
-		rd.sinceMet = true
+	if rd.since != nil {
 		if err := s.extends(head); err != nil {
 			rd.broken = true
 			rd.summary.report(where, err)
@@ -195,9 +193,9 @@ func (rd *reader) finish() {
 		}
 		rd.closeSegment("", s.where)
 	}
-	if rd.since != nil && !rd.sinceMet {
+	if rd.since != nil && rd.provedBy == nil {
 		rd.broken = true
-		rd.summary.report(Finding{}, invalid(LogNotExtended, "the evidence holds no proved log named %q, as the earlier checkpoint is", rd.since.Origin))
+		rd.summary.report(Finding{}, invalid(LogNotExtended, "the evidence holds no log that could extend the earlier checkpoint"))
 	}
 	switch {
 	case rd.broken:

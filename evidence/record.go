@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/tallystick-project/tallystick/bridge"
+	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/trace"
 )
 
@@ -22,6 +23,9 @@ func (r *run) verifyRecord(it item) (v verifiedRecord) {
 	if v.record, v.err = trace.Verify(r.Trust, o.Trace, trace.Options{Now: m.at}); v.err == nil {
 		v.err = m.inService(v.record.Key())
 	}
+	if !given(o.ToolTranscript) {
+		o.ToolTranscript = jcs.Value{}
+	}
 	if v.err == nil {
 		v.citations, v.err = v.record.Citations(o.ToolTranscript)
 	}
@@ -30,8 +34,8 @@ func (r *run) verifyRecord(it item) (v verifiedRecord) {
 		if fault.Reason == trace.TranscriptMismatch {
 			refusal.Class = bridge.ErrMismatch
 		}
-		if fault.Reason == trace.Stale && !m.proved && r.At.IsZero() {
-			refusal.Hint = timeHint
+		if fault.Reason == trace.Stale {
+			refusal.Hint = m.hint
 		}
 		v.err = refusal
 	}
@@ -76,6 +80,9 @@ func (h *hearing) cite(citation item) {
 		h.result.refuse(mismatch(RecordCitationMismatch, "a TRACE record by %s cites another authorization or call under this id", executor))
 		return
 	}
-	h.result.Recorded = true
+	if h.result.Recorded = true; h.result.Authorization == Blocked {
+		h.result.Authorization = Denied
+		h.result.Message = h.result.Authorizer + " denied this call, but a TRACE record by " + executor + " says that it ran"
+	}
 	h.ranBy(executor)
 }

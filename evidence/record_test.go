@@ -42,6 +42,9 @@ func TestRecords(t *testing.T) {
 	f.want(unknown+"!record-transcript-mismatch; exit 3", lines(a, swapped))
 	f.want(unknown+"!record-key-untrusted; exit 1", lines(a, f.record(f.Observer, cited(a))))
 
+	swapped.ToolTranscript = sample.JSON(t, "null")
+	f.want("a established; exit 0", lines(a, swapped))
+
 	keys := f.Entries()
 	keys[2].Roles = []trust.Role{trust.Observer, trust.Executor}
 	f.verifier.Trust = sample.Store(t, keys)
@@ -51,6 +54,12 @@ func TestRecords(t *testing.T) {
 	f.verifier.At = time.Time{}
 	f.want("a invalid/authorization-expired; !record-stale; exit 1", lines(a, record))
 	f.want("a established; exit 0", lines(f.export(a, record)...))
+}
+
+func TestADeniedCallThatARecordRanIsNotBlocked(t *testing.T) {
+	f := newFixture(t)
+	z := f.deny("z")
+	f.want("z denied/authorization-denied; exit 4", lines(f.export(z, f.record(f.Executor, cited(z)))...))
 }
 
 func TestAProposalIsHeldToItsCall(t *testing.T) {

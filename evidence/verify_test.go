@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -146,6 +147,35 @@ func TestTheVerifiersOwnPolicyDecides(t *testing.T) {
 		f.verifier.Policy, err = policy.Parse("policy.yaml", []byte("rules: [{impact: money, decision: allow, "+rule+"}]"))
 		testkit.Check(t, err)
 		f.want(want, input)
+	}
+}
+
+func TestAnExecutorNamedByKeyIsNotIndependent(t *testing.T) {
+	f := newFixture(t)
+	f.verifier.Executor = f.Observer.ID()
+	f.want("a not-established/observer-not-independent; exit 6", lines(f.call("a"), f.paid("a")))
+}
+
+// The bounds are on bytes allocated, which grow with the work done and do not depend on the machine's load.
+func TestRepetitionCostsNoMoreThanItsSize(t *testing.T) {
+	f := newFixture(t)
+	var err error
+	f.verifier.Expect, err = policy.CompilePredicate(`sha256(args.content) != ""`)
+	testkit.Check(t, err)
+	large := f.Call(t, "a", "allow", jcs.Object(jcs.M("content", jcs.String(strings.Repeat("x", 1<<20)))))
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	f.want("a established; exit 0", lines(large), bytes.Repeat(lines(f.paid("a")), 500))
+	if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > 200<<20 {
+		t.Errorf("500 copies of an observation allocated %d MiB", (after.TotalAlloc-before.TotalAlloc)>>20)
+	}
+
+	wide := []byte(`{"profile":0`)
+	for i := range 2000 {
+		wide = fmt.Appendf(wide, `,"m%d":0`, i)
+	}
+	if n := testing.AllocsPerRun(1, func() { _, err = evidence.ParseObject(append(wide, '}')) }); err == nil || n > 2*2000 {
+		t.Errorf("refusing 2000 unknown members took %v allocations (%v)", n, err)
 	}
 }
 

@@ -29,15 +29,16 @@ var (
 // A Store is a set of trusted keys. It never changes, and is safe for
 // concurrent use. A nil Store trusts nobody.
 type Store struct {
-	keys     []*Key
-	byID     map[string]*Key
-	byPublic map[string][]*Key
+	keys      []*Key
+	executors map[string]bool // by identity
+	byID      map[string]*Key
+	byPublic  map[string][]*Key
 }
 
 // NewStore returns a store of these keys. One public key may appear under
 // several ids, but not under two identities; revoking it once revokes them all.
 func NewStore(entries ...Entry) (*Store, error) {
-	s := &Store{byID: make(map[string]*Key, len(entries)), byPublic: make(map[string][]*Key, len(entries))}
+	s := &Store{byID: make(map[string]*Key, len(entries)), byPublic: make(map[string][]*Key, len(entries)), executors: map[string]bool{}}
 	identities, revoked := map[string]*Key{}, map[string]bool{}
 	for i, entry := range entries {
 		key, err := newKey(entry)
@@ -56,6 +57,9 @@ func NewStore(entries ...Entry) (*Store, error) {
 		}
 		if entry.Revoked {
 			revoked[public] = true
+		}
+		if slices.Contains(entry.Roles, Executor) {
+			s.executors[entry.Identity] = true
 		}
 		s.keys = append(s.keys, key)
 		s.byID[entry.ID] = key
@@ -102,6 +106,9 @@ func (s *Store) Keys(role Role) []*Key {
 		return k.entry.Revoked || !slices.Contains(k.entry.Roles, role)
 	})
 }
+
+// Executes reports whether this identity has an executor's key, or had one that is now revoked.
+func (s *Store) Executes(identity string) bool { return s != nil && s.executors[identity] }
 
 // Entries returns a copy of every entry, in the store's order.
 func (s *Store) Entries() []Entry {
