@@ -51,14 +51,19 @@ Unless they are named, the PIC keyring and policy are looked for in the state di
 	flags.DurationVar(&f.lifetime, "valid-for", 15*time.Minute, "how long it lasts")
 	flags.BoolVar(&f.deny, "deny", false, "sign a denial")
 	flags.BoolVar(&f.transcript, "transcript", false, "require a transcript, and include one")
-	cmd.MarkFlagsOneRequired("impact", "declaration", "proposal")
 	cmd.MarkFlagsMutuallyExclusive("impact", "declaration", "proposal")
 	cmd.MarkFlagsMutuallyExclusive("intent", "declaration", "proposal")
 	f.pic = addPICFlags(cmd)
 	loadSigner := a.signerFlags(cmd, trust.Authorizer, statedir.PersonKey)
 	formatFlag(cmd) // evidence is JSON either way
 
-	cmd.RunE = func(_ *cobra.Command, args []string) error {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := refuseEmptyFlags(cmd, "id"); err != nil {
+			return err
+		}
+		if f.lifetime < time.Second {
+			return errors.New("--valid-for must be at least 1s")
+		}
 		call, err := a.callToAuthorize(&f, args)
 		if err != nil {
 			return err
@@ -98,7 +103,11 @@ func (a *app) callToAuthorize(f *authorizeFlags, args []string) (evidence.Object
 		declaration, err = a.readJSON(f.declaration, jcs.SafeIntegers)
 		if _, isProposal, _ := pic.Declared(declaration); isProposal {
 			err = withHint(errors.New("the declaration is a PIC proposal, which must be verified first"), "give it as --proposal")
+		} else if impact, _ := declaration.Get("impact").Text(); err == nil && impact == "" {
+			err = withHint(fmt.Errorf("%s declares no impact", inputName(f.declaration)), `write it as {"impact": "money"}, with any other members`)
 		}
+	case f.impact == "":
+		err = withHint(errors.New("the call needs an impact"), "pass one such as --impact write, or a --declaration or --proposal file")
 	default:
 		declaration = jcs.Object(jcs.M("impact", jcs.String(f.impact)))
 		if f.intent != "" {

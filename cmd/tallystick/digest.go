@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tallystick-project/tallystick/internal/display"
 	"github.com/tallystick-project/tallystick/jcs"
 )
 
@@ -22,7 +23,7 @@ implementation. With no file, read standard input. Exit 1 if there is no canonic
 	}
 	format := formatFlag(cmd)
 	numbers := choiceFlag(cmd, "numbers", "whose rule to apply to whole numbers beyond 2^53", "bridge", "pic", "rfc8785")
-	canonical := cmd.Flags().Bool("canonical", false, "print exactly the canonical bytes instead")
+	canonical := cmd.Flags().Bool("canonical", false, "print the canonical bytes instead; only a terminal gets hidden characters escaped")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		rules := map[string]jcs.Numbers{"bridge": jcs.SafeIntegers, "pic": jcs.SafeLiterals, "rfc8785": jcs.AnyDouble}
 		value, err := a.readJSON(append(args, "-")[0], rules[*numbers])
@@ -33,6 +34,8 @@ implementation. With no file, read standard input. Exit 1 if there is no canonic
 		case err != nil:
 		case *format == formatJSON:
 			err = printJSON(a.stdout, map[string]string{"digest": value.Digest().String(), "canonical": value.String()})
+		case *canonical && display.IsTerminal(a.stdout):
+			_, err = fmt.Fprintf(a.stdout, "%s\n", display.JSON(value.AppendTo(nil)))
 		case *canonical:
 			_, err = fmt.Fprint(a.stdout, value)
 		default:

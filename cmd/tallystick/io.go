@@ -16,10 +16,18 @@ import (
 
 // readInput returns a text file's content; "-" is standard input.
 func (a *app) readInput(path string) ([]byte, error) {
-	if path == "-" {
-		return textfile.ReadAll(a.stdin, textfile.MaxSize)
+	if path != "-" {
+		return textfile.Read(path)
 	}
-	return textfile.Read(path)
+	if a.stdinIsTerminal() {
+		a.printHint("reading standard input; end it with Ctrl-D (Ctrl-Z on Windows)")
+	}
+	return textfile.ReadAll(a.stdin, textfile.MaxSize)
+}
+
+func (a *app) stdinIsTerminal() bool {
+	file, ok := a.stdin.(io.Writer)
+	return ok && display.IsTerminal(file)
 }
 
 // readJSON returns the one JSON value in a file. An error names the file and the line.

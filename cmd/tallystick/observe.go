@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -31,14 +32,15 @@ as evidence. The default key is the gate's, which is not independent of the call
 	loadSigner := a.signerFlags(cmd, trust.Observer, statedir.GateKey)
 	formatFlag(cmd) // evidence is JSON either way
 
-	cmd.RunE = func(_ *cobra.Command, args []string) error {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := refuseEmptyFlags(cmd, "call", "id"); err != nil {
+			return err
+		}
 		if *callFile != "" {
 			call, err := a.readJSON(*callFile, jcs.SafeIntegers)
-			if err != nil {
-				return err
-			}
 			if *id = (evidence.Object{Bridge: call.Get("bridge")}).AuthorizationID(); *id == "" {
-				return withHint(fmt.Errorf("%s holds no authorized call", inputName(*callFile)), "--call takes what tallystick authorize prints")
+				err = cmp.Or(err, fmt.Errorf("%s holds no authorized call", inputName(*callFile)))
+				return withHint(err, "--call takes the one object that tallystick authorize prints; name any other call with --id")
 			}
 		}
 		observation, err := a.readJSON(append(args, "-")[0], jcs.SafeIntegers)

@@ -19,14 +19,14 @@ type verdictPrinter interface {
 	finish(io.Writer, *evidence.Summary) error
 }
 
-func newVerdictPrinter(format string, v *evidence.Verifier, command []string) verdictPrinter {
+func newVerdictPrinter(format string, v *evidence.Verifier, command, notes []string) verdictPrinter {
 	switch format {
 	case formatJSON:
 		return &jsonPrinter{}
 	case formatHTML:
 		return &htmlPrinter{verifier: v, command: command}
 	default:
-		return newTextPrinter()
+		return &textPrinter{table: display.NewTable("CALL", "TOOL", "AUTHORIZATION", "RECORD", "OUTCOME", "REASON"), notes: notes}
 	}
 }
 
@@ -60,10 +60,7 @@ type textPrinter struct {
 	table          *display.Table
 	passed, failed int
 	findings       []evidence.Finding
-}
-
-func newTextPrinter() *textPrinter {
-	return &textPrinter{table: display.NewTable("CALL", "TOOL", "AUTHORIZATION", "RECORD", "OUTCOME", "REASON")}
+	notes          []string
 }
 
 func (p *textPrinter) call(_ io.Writer, r *evidence.Result) error {
@@ -144,7 +141,7 @@ func (p *textPrinter) finish(w io.Writer, s *evidence.Summary) error {
 		verdict = display.Bad.Paint(w, "FAILED")
 	}
 	fmt.Fprintf(&text, "%s  %s\n%s\n", verdict, tally(s), display.Line(completeness(s)))
-	for _, note := range s.Notes {
+	for _, note := range append(p.notes, s.Notes...) {
 		fmt.Fprintln(&text, display.Faint.Paint(w, "Note: "+display.Line(note)))
 	}
 	_, err := io.WriteString(w, text.String())

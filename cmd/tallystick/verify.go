@@ -66,13 +66,25 @@ Exit codes (the smallest that applies):
 		if err != nil {
 			return err
 		}
-		summary, err := a.verify(cmd.Context(), verifier, files, newVerdictPrinter(*format, verifier, commandLine(cmd, files)))
+		printer := newVerdictPrinter(*format, verifier, commandLine(cmd, files), a.unchecked(verifier, files))
+		summary, err := a.verify(cmd.Context(), verifier, files, printer)
 		if err != nil {
 			return err
 		}
 		return withExit(int(summary.Exit), nil)
 	}
 	return cmd
+}
+
+// unchecked names the checks that this command line may seem to ask for, and does not.
+func (a *app) unchecked(v *evidence.Verifier, files []string) (notes []string) {
+	if len(files) == 0 && !a.stdinIsTerminal() {
+		notes = append(notes, `this is the ledger; to verify standard input, pass "-"`)
+	}
+	if v.Policy == nil && v.Expect == nil {
+		notes = append(notes, "no effect was checked; say what to expect with --policy or --expect")
+	}
+	return notes
 }
 
 // refuseEmptyFlags keeps an unset shell variable from quietly turning a check off.
@@ -108,7 +120,7 @@ func (a *app) verifier(f *verifyFlags) (v *evidence.Verifier, err error) {
 		}
 	}
 	if f.since != "" {
-		v.Since, err = a.readCheckpoint(f.since)
+		v.Since, err = a.readCheckpoint(f.since, v.Trust)
 	}
 	return v, err
 }
@@ -127,15 +139,22 @@ func (a *app) trustStore(path string) (store *trust.Store, policyPath string, er
 }
 
 // readCheckpoint takes either format of the checkpoint command.
-func (a *app) readCheckpoint(path string) (string, error) {
+func (a *app) readCheckpoint(path string, store *trust.Store) (string, error) {
 	data, err := a.readInput(path)
 	if err != nil {
 		return "", err
 	}
-	if object, err := evidence.ParseObject(data); err == nil && object.Checkpoint != "" {
-		return object.Checkpoint, nil
+	if object, err := evidence.ParseObject(data); err == nil {
+		data = []byte(object.Checkpoint)
 	}
-	return strings.TrimSpace(strings.ReplaceAll(string(data), "\r\n", "\n")) + "\n", nil
+	var note strings.Builder
+	for line := range strings.Lines(strings.TrimSpace(string(data))) {
+		note.WriteString(strings.TrimSpace(line) + "\n")
+	}
+	if _, _, err := evidence.OpenCheckpoint(note.String(), store); err != nil {
+		return "", withHint(fmt.Errorf("%s: %w", inputName(path), err), "--since takes what tallystick checkpoint prints")
+	}
+	return note.String(), nil
 }
 
 // verifyEvidence verifies the files or, if there are none, the ledger.

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/go-json-experiment/json"
@@ -46,5 +47,14 @@ func TestVerifyMatchesTheBridgeVectors(t *testing.T) {
 		if (err == nil) != (row.Reason == "predicate-satisfied") {
 			t.Errorf("%s: %s, and the exit status is %v", v.ID, row.Reason, err)
 		}
+	}
+}
+
+func TestACheckpointAsPeopleSaveIt(t *testing.T) {
+	parties := sample.NewParties(t)
+	signed := new(sample.Log).Checkpoint(t, parties).Checkpoint
+	a := &app{stdin: strings.NewReader("\ufeff\r\n  " + strings.ReplaceAll(signed, "\n", " \r\n  "))}
+	if got, err := a.readCheckpoint("-", sample.Store(t, parties.Entries())); got != signed {
+		t.Errorf("got %q (%v), want %q", got, err, signed)
 	}
 }
