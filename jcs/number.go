@@ -66,7 +66,7 @@ func isPlainFraction(digits []byte) bool {
 }
 
 func (s *scanner) accept(c byte) bool {
-	if s.pos < len(s.in) && s.in[s.pos] == c {
+	if s.at(c) {
 		s.pos++
 		return true
 	}

@@ -75,24 +75,21 @@ func (s *scanner) drop(start int) {
 
 // peek drops white space and returns the next byte, or 0 at the end.
 func (s *scanner) peek() byte {
-	if s.pos < len(s.in) && s.in[s.pos] > ' ' {
-		return s.in[s.pos]
-	}
-	return s.dropSpace()
-}
-
-func (s *scanner) dropSpace() byte {
-	start, end := s.pos, s.pos
-	in := s.in
+	in, start, end := s.in, s.pos, s.pos
 	for end < len(in) && isSpace(in[end]) {
 		end++
 	}
 	if s.pos = end; end == len(in) {
 		return 0
 	}
-	s.drop(start)
-	return s.in[end]
+	if end > start {
+		s.drop(start)
+	}
+	return in[end]
 }
+
+// at spares the common case a call of peek.
+func (s *scanner) at(c byte) bool { return s.pos < len(s.in) && s.in[s.pos] == c }
 
 func isSpace(c byte) bool { return uint64(1)<<c&(1<<' '|1<<'\n'|1<<'\r'|1<<'\t') != 0 }
 
@@ -179,6 +176,9 @@ func (s *scanner) open(closing byte) bool {
 
 // more passes a comma or the closing bracket, and reports which it was.
 func (s *scanner) more(closing byte) (bool, *Error) {
+	if s.accept(',') {
+		return true, nil
+	}
 	c := s.peek()
 	if c != ',' && c != closing {
 		return false, s.unexpected(fmt.Sprintf("',' or '%c'", closing))

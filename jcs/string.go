@@ -12,7 +12,7 @@ import (
 
 // name reads a member's name and colon, and returns the name unescaped.
 func (s *scanner) name() ([]byte, *Error) {
-	if s.peek() != '"' {
+	if !s.at('"') && s.peek() != '"' {
 		return nil, s.unexpected("a member name in double quotes")
 	}
 	start := s.pos
@@ -24,7 +24,7 @@ func (s *scanner) name() ([]byte, *Error) {
 	if escaped {
 		name, _ = jsontext.AppendUnquote(nil, s.in[start:s.pos]) // just checked
 	}
-	if s.peek() != ':' {
+	if !s.at(':') && s.peek() != ':' {
 		return nil, s.unexpected("':'")
 	}
 	s.pos++
