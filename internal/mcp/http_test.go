@@ -386,7 +386,7 @@ func TestUnreachableUpstreamRunsNothing(t *testing.T) {
 }
 
 func TestParseHeaders(t *testing.T) {
-	h, err := ParseHeaders([]byte("# tickets\r\n\r\n authorization : Bearer a:b \r\nX-Key:c"))
+	h, err := ParseHeaders([]byte("# tickets\r\n\r\n authorization : Bearer a:b \rX-Key:c"))
 	testkit.Check(t, err)
 	equal(t, fmt.Sprint(h), "map[Authorization:[Bearer a:b] X-Key:[c]]")
 	for text, why := range map[string]string{"\n": "no header", "A: b\nC:": "line 2", "A: “b”": "line 1"} {

@@ -168,7 +168,7 @@ func (o object) checkStrict(except ...string) error {
 			continue
 		}
 		if err := jsontext.NewDecoder(bytes.NewBuffer(m.Raw)).SkipValue(); err != nil {
-			return fmt.Errorf("in %.64q: %.200s", m.Name, err)
+			return fmt.Errorf("in %.64q: %.200s", m.Name, err.Error())
 		}
 	}
 	return nil

@@ -46,7 +46,7 @@ func NewUpstream(address string, credentials http.Header) (*Upstream, error) {
 func ParseHeaders(text []byte) (http.Header, error) {
 	field := regexp.MustCompile(`^([\w-]+)[ \t]*:[ \t]*([!-~][ -~]*)$`)
 	h := http.Header{}
-	for i, line := range strings.Split(string(text), "\n") {
+	for i, line := range regexp.MustCompile(`\r\n?|\n`).Split(string(text), -1) {
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
 			continue
 		}
