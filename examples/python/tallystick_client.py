@@ -13,7 +13,8 @@ class Refused(Exception):
     def __init__(self, reply):
         detail = reply.get("error", reply)
         super().__init__(detail["message"])
-        self.reason = "repeated" if reply.get("repeat") else detail.get("reason") or detail["decision"]
+        reason = detail.get("reason") or detail["decision"]
+        self.reason = "repeated" if reason == "allowed" else reason  # allowed before, under the same key
         self.reply = reply
 
 

@@ -4,16 +4,20 @@ import (
 	"context"
 	"errors"
 	"io"
+	"runtime"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/tallystick-project/tallystick/gate"
+	"github.com/tallystick-project/tallystick/internal/testkit"
+	"github.com/tallystick-project/tallystick/internal/testkit/mcptest"
 	"github.com/tallystick-project/tallystick/jcs"
 )
 
-// What a working gate answers is tested through the command, in hook.txtar.
+// Most of what a working gate answers is tested through the command, in hook.txtar.
 
 const before = `{"hook_event_name":"PreToolUse","session_id":"s","tool_use_id":"u","tool_name":"Read","tool_input":{}}`
 
@@ -75,6 +79,37 @@ func TestStuckWorkBlocksAtTheDeadline(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestHeldCallRunsOnlyForALiveHook(t *testing.T) {
+	state := mcptest.NewState(t, "default: ask\n")
+	h := Hook{Hold: time.Minute, Deadline: 2 * time.Minute, Open: func(ctx context.Context) (*gate.Gate, error) {
+		return gate.Open(ctx, gate.Config{Dir: state.Dir, OneShot: true})
+	}}
+	replies := make(chan Reply)
+	go func() { replies <- h.Answer(t.Context(), strings.NewReader(before)) }()
+	mcptest.Eventually(t, "the ledger", func() bool { return state.Command("pending").Run() == nil })
+	state.Approve()
+	if reply := <-replies; reply != (Reply{}) {
+		t.Fatalf("after approval: %+v", reply)
+	}
+
+	if runtime.GOOS == "windows" {
+		return // it has no SIGTERM
+	}
+	second := strings.Replace(before, `"u"`, `"v"`, 1)
+	cmd := state.Command("hook", "--hold", "2m")
+	cmd.Stdin = strings.NewReader(second)
+	testkit.Check(t, cmd.Start())
+	id := state.AwaitRequest()
+	testkit.Check(t, cmd.Process.Signal(syscall.SIGTERM))
+	if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != 2 {
+		t.Errorf("a stopped hook did not block: %v", cmd.ProcessState)
+	}
+	state.Run("approve", "--yes", id)
+	if calls := strings.Count(state.Run("log", "--format", "json"), "\n"); calls != 1 {
+		t.Errorf("%d calls are logged, want only the first", calls)
+	}
 }
 
 func TestResultOfEachEvent(t *testing.T) {

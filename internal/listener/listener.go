@@ -146,9 +146,6 @@ func (l *Listener) URL() string {
 
 func (l *Listener) isUnix() bool { return l.socket.Addr().Network() == "unix" }
 
-// Close releases the address of a listener that will not be served.
-func (l *Listener) Close() error { return l.socket.Close() }
-
 // Serve answers /health, /ready and /metrics, and passes other requests that it
 // admits to handler, without their Authorization header. No limit applies to the
 // length of a reply, so handlers may stream.
