@@ -3,6 +3,7 @@ package bridge
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/trust"
@@ -92,6 +93,11 @@ func (g *Grant) checkTranscript(call Call) error {
 	}
 	if err := canonical("transcript", call.Transcript); err != nil {
 		return err
+	}
+	// Most transcripts hold only the call, and comparing is quicker than looking inside.
+	const head, tail = `{"before":{"tool_call":`, `}}`
+	if rest, ok := strings.CutPrefix(call.Transcript.String(), head); ok && strings.TrimSuffix(rest, tail) == call.ToolCall.String() {
+		return nil
 	}
 	var before jcs.Value
 	if unknown, ok := call.Transcript.Fields([]string{"before"}, &before); !ok {

@@ -11,7 +11,7 @@ const batchSize = 128 << 10
 
 type batch struct {
 	items  []item
-	memory []byte // holds the items' data
+	memory []byte // holds the data of items from a spool
 }
 
 // inOrder runs work on all cores, and gives its results to take in the order of

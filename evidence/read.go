@@ -13,6 +13,9 @@ import (
 	"github.com/tallystick-project/tallystick/jcs"
 )
 
+// maxKept is how many bytes of large objects stay parsed in memory, which spares them a second reading.
+const maxKept = 48 << 20
+
 // A reader is Verify's first pass: it sorts objects into spools, and proves the log.
 type reader struct {
 	*run
@@ -20,6 +23,7 @@ type reader struct {
 	segment *segment // the one under way, if any
 
 	broken, extract bool
+	keptSize        int
 
 	// Of the current source.
 	hasLog        bool
@@ -49,21 +53,19 @@ func (rd *reader) readSource(ctx context.Context, source uint32) error {
 	var between Summary // faults between objects, which fill finds while take is using the summary
 	objects := 0
 	fill := func(b *batch) error {
-		for b.memory = b.memory[:0]; len(b.memory)+len(b.items)*itemHeader < batchSize; {
+		for size := 0; size < batchSize; {
 			frame, err := stream.Next()
 			if errors.Is(err, io.EOF) {
 				break
 			} else if err != nil {
 				return fmt.Errorf("reading %s: %w", rd.sources[source].Name, err)
 			}
-			it := item{source: source, line: frame.Line, subject: noSubject}
+			it := item{data: frame.Data, source: source, line: frame.Line, subject: noSubject}
 			if fault, ok := errors.AsType[*jcs.Error](frame.Err); ok {
 				between.report(rd.where(it), refusalOf(fault, rd.where(it)))
 				continue
 			}
-			b.memory = append(b.memory, frame.Data...)
-			it.data = b.memory[len(b.memory)-len(frame.Data):]
-			b.items, objects = append(b.items, it), objects+1
+			b.items, objects, size = append(b.items, it), objects+1, size+itemHeader+len(it.data)
 		}
 		return nil
 	}
@@ -86,20 +88,19 @@ func (rd *reader) readSource(ctx context.Context, source uint32) error {
 
 // A glimpse is what sorting needs to know of an object.
 type glimpse struct {
+	object                    *Object
 	call, observation, record bool
 	identified                bool
 	key                       subjectKey
-	log                       *Log
 	leaf                      tlog.Hash
-	checkpoint                string
 	err                       error
 }
 
 func (rd *reader) glance(it item) glimpse {
 	o, err := rd.parse(it)
-	g := glimpse{call: o.IsCall(), log: o.Log, err: err}
+	g := glimpse{object: o, call: o.IsCall(), err: err}
 	if err == nil {
-		g.observation, g.record, g.checkpoint = !g.call && o.IsObservation(), o.IsRecord(), o.Checkpoint
+		g.observation, g.record = !g.call && o.IsObservation(), o.IsRecord()
 	} else if !o.IsObservation() && !o.IsRecord() && o.Checkpoint == "" {
 		g.call = true // whatever it was meant to be, it gets a row
 	}
@@ -122,11 +123,15 @@ func (o *Object) errUnidentified() error {
 }
 
 func (rd *reader) sort(it item, g glimpse) (err error) {
-	switch {
-	case g.checkpoint != "":
-		rd.closeSegment(g.checkpoint, rd.where(it))
-	case g.log != nil:
-		rd.openSegment().add(g.log, g.leaf, rd.where(it))
+	if g.err == nil && len(it.data) >= batchSize && rd.keptSize+len(it.data) <= maxKept {
+		rd.kept, rd.keptSize = append(rd.kept, g.object), rd.keptSize+len(it.data)
+		it.data, it.kept = nil, uint32(len(rd.kept))
+	}
+	switch o := g.object; {
+	case o.Checkpoint != "" && g.err == nil:
+		rd.closeSegment(o.Checkpoint, rd.where(it))
+	case o.Log != nil:
+		rd.openSegment().add(o.Log, g.leaf, rd.where(it))
 		it.segment = uint32(len(rd.provedBy) + 1)
 	case g.err == nil:
 		if rd.summary.Unlogged++; rd.firstUnlogged.Line == 0 {

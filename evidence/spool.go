@@ -22,6 +22,7 @@ type spool struct {
 // An item is an object's bytes and where they came from.
 type item struct {
 	data     []byte
+	kept     uint32 // from 1, if the object is in run.kept and not in data
 	source   uint32
 	segment  uint32 // the stretch of log that it claims to be in, from 1; 0 if none
 	line     int
@@ -32,7 +33,7 @@ type item struct {
 // A ref is an item's offset plus one, so that 0 means none.
 type ref int64
 
-const itemHeader = 32
+const itemHeader = 36
 
 func (s *spool) size() int64 { return s.flushed + int64(len(s.tail)) }
 
@@ -43,7 +44,7 @@ func (s *spool) add(it item) (ref, error) {
 		}
 	}
 	at := ref(s.size() + 1)
-	for _, word := range []uint32{uint32(len(it.data)), it.source, it.segment, uint32(it.subject)} {
+	for _, word := range []uint32{uint32(len(it.data)), it.source, it.segment, uint32(it.subject), it.kept} {
 		s.tail = binary.LittleEndian.AppendUint32(s.tail, word)
 	}
 	s.tail = binary.LittleEndian.AppendUint64(s.tail, uint64(it.line))
@@ -58,7 +59,7 @@ func decodeItem(b []byte) (it item, length int) {
 	length = itemHeader + int(word(b))
 	return item{
 		data: b[itemHeader:min(length, len(b))], source: word(b[4:]), segment: word(b[8:]), subject: int32(word(b[12:])),
-		line: int(long(b[16:])), previous: ref(long(b[24:])),
+		kept: word(b[16:]), line: int(long(b[20:])), previous: ref(long(b[28:])),
 	}, length
 }
 

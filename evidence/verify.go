@@ -77,6 +77,7 @@ type run struct {
 	progress Progress
 
 	calls, observations, records, citations spool
+	kept                                    []*Object
 
 	seeds     [2]maphash.Seed
 	subjectOf map[subjectKey]int32
@@ -129,6 +130,9 @@ func (r *run) momentOf(it item, o *Object) moment { return r.moment(o, r.executo
 
 // parse reads an item. If it is not JSON, the error names the line of the fault.
 func (r *run) parse(it item) (*Object, error) {
+	if it.kept > 0 {
+		return r.kept[it.kept-1], nil
+	}
 	o, err := ParseObject(it.data)
 	if fault, ok := errors.AsType[*jcs.Error](err); ok {
 		it.line += bytes.Count(it.data[:fault.Offset], []byte("\n"))

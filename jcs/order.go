@@ -21,10 +21,18 @@ type member struct {
 	first, last int32  // its pieces
 }
 
+// push is append with faster growth, which a wide object would spend a third of its time on.
+func push[T piece | member](stack []T, top T) []T {
+	if len(stack) == cap(stack) {
+		stack = append(make([]T, 0, 8*len(stack)+16), stack...)
+	}
+	return append(stack, top)
+}
+
 // cut starts a piece with the last n bytes of the output.
 func (s *scanner) cut(n int) int32 {
 	index := int32(len(s.pieces))
-	s.pieces = append(s.pieces, piece{start: int32(len(s.out) + s.pos - s.copied - n), next: index + 1})
+	s.pieces = push(s.pieces, piece{start: int32(len(s.out) + s.pos - s.copied - n), next: index + 1})
 	return index
 }
 

@@ -154,7 +154,7 @@ func (s *scanner) object(depth int) *Error {
 			return err.under(string(name))
 		}
 		m.name, m.last = name, int32(len(s.pieces)-1)
-		s.members = append(s.members, m)
+		s.members = push(s.members, m)
 		if more, err = s.more('}'); err != nil {
 			return err
 		}

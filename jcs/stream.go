@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"slices"
 )
 
 // A Stream cuts input of any length into objects: JSON Lines, pretty-printed
@@ -14,11 +13,11 @@ import (
 // After a broken object it goes on from the next line that starts with '{'.
 type Stream struct {
 	source io.Reader
-	memory []byte
-	unread []byte // within memory
+	unread []byte // its capacity is room to read into
 	atEOF  bool
 	line   int // of unread[0]
 	want   expectation
+	match  matcher // of the object that unread starts with
 
 	// broken is how many unread bytes belong to an object that never closed. They
 	// are cut at line starts without matching brackets again, which keeps time linear.
@@ -36,7 +35,7 @@ const (
 
 // A Frame is what should be one object. Parsing Data tells whether it is.
 type Frame struct {
-	Data []byte // valid until the next call of Next
+	Data []byte // never overwritten
 	Line int    // where Data starts, from 1
 	Err  error  // a fault between objects; there is no Data then
 }
@@ -103,8 +102,9 @@ func (s *Stream) fault(detail string, then expectation) Frame {
 }
 
 func (s *Stream) take(size int) Frame {
-	frame := Frame{Data: s.unread[:size], Line: s.line}
+	frame := Frame{Data: s.unread[:size:size], Line: s.line}
 	s.unread, s.broken = s.unread[size:], max(s.broken-size, 0)
+	s.match = matcher{}
 	s.line += bytes.Count(frame.Data, []byte("\n"))
 	return frame
 }
@@ -112,14 +112,15 @@ func (s *Stream) take(size int) Frame {
 // frameSize returns the length of the frame that unread starts with, or 0 if that takes more input.
 func (s *Stream) frameSize() int {
 	if s.unread[0] == '{' && s.broken == 0 {
-		size, closed := matchBrackets(s.unread)
-		if closed {
-			return size
+		switch s.match.advance(s.unread) {
+		case closed:
+			return s.match.pos
+		case open:
+			if !s.atEOF {
+				return 0
+			}
 		}
-		if size == len(s.unread) && !s.atEOF {
-			return 0
-		}
-		s.broken = size
+		s.broken = s.match.pos
 	}
 	size := bytes.Index(s.unread, []byte("\n{"))
 	if size < 0 && s.atEOF {
@@ -131,54 +132,70 @@ func (s *Stream) frameSize() int {
 	return max(size, 0)
 }
 
-// matchBrackets returns the length of the object that data starts with. If the
-// object does not close, it returns how far it got before that was certain.
-func matchBrackets(data []byte) (size int, closed bool) {
-	depth := 0
-	var last byte // the last byte that was not white space
-	for i := 0; i < len(data); i++ {
-		switch data[i] {
-		case ' ', '\t', '\r':
-			continue
-		case '\n':
-			if i+1 < len(data) && data[i+1] == '{' && last != ':' && last != ',' && last != '[' {
-				return i, false
+// A matcher finds the end of an object, and can go on where it stopped for want of input.
+type matcher struct {
+	pos, depth int
+	inString   bool
+	last       byte // the last byte outside strings that was not white space
+}
+
+type bracketState uint8
+
+const (
+	open bracketState = iota
+	closed
+	neverCloses
+)
+
+func (m *matcher) advance(data []byte) bracketState {
+	i, depth, inString, last, state := m.pos, m.depth, m.inString, m.last, open
+	for ; i < len(data) && state == open; i++ {
+		if inString {
+			if i, _ = plainRun(data, i, 0); i == len(data) || data[i] == '\\' && i+1 == len(data) {
+				break
+			} else if inString = data[i] == '\\'; inString {
+				i++
+			} else if data[i] != '"' {
+				state = neverCloses
 			}
 			continue
+		}
+		switch c := data[i]; c {
+		case ' ', '\t', '\r', '\n':
+			continue
+		case '"':
+			inString = true
 		case '{', '[':
-			depth++
+			if depth++; c == '{' && i > 0 && data[i-1] == '\n' && last != ':' && last != ',' && last != '[' {
+				m.pos = i - 1
+				return neverCloses
+			}
 		case '}', ']':
 			if depth--; depth == 0 {
-				return i + 1, true
-			}
-		case '"':
-			for i, _ = plainRun(data, i+1, 0); i+1 < len(data) && data[i] == '\\'; {
-				i, _ = plainRun(data, i+2, 0)
-			}
-			if i == len(data) || data[i] == '\\' {
-				return len(data), false
-			}
-			if data[i] != '"' {
-				return i, false
+				state = closed
 			}
 		}
 		last = data[i]
 	}
-	return len(data), false
+	*m = matcher{i, depth, inString, last}
+	return state
 }
 
-// fill at least doubles what is unread, so that a long object is searched a bounded number of times.
+// fill reads half as much again as is unread, so that time stays linear however long a frame is.
 func (s *Stream) fill() error {
-	const readSize = 128 << 10
+	const readSize = 256 << 10
 	kept := len(s.unread)
-	more := max(readSize, min(kept, MaxSize+1-kept))
-	s.memory = slices.Grow(append(s.memory[:0], s.unread...), more)[:kept+more]
-	for kept < len(s.memory) && !s.atEOF {
-		n, err := s.source.Read(s.memory[kept:])
+	end := min(kept+max(readSize, kept/2), MaxSize+1)
+	if end > cap(s.unread) {
+		// Memory that is never read into costs nothing, so a long frame is rarely moved.
+		s.unread = append(make([]byte, 0, min(end+16*kept, MaxSize+1)), s.unread...)
+	}
+	for kept < end && !s.atEOF {
+		n, err := s.source.Read(s.unread[kept:end])
 		if kept, s.atEOF = kept+n, errors.Is(err, io.EOF); err != nil && !s.atEOF {
 			return err
 		}
 	}
-	s.unread = s.memory[:kept]
+	s.unread = s.unread[:kept]
 	return nil
 }
