@@ -9,6 +9,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/internal/statedir"
@@ -134,7 +135,7 @@ type followedFile struct {
 }
 
 func (f *followedFile) read() error {
-	file, err := os.Open(f.path)
+	file, err := os.OpenFile(f.path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // spares four system calls, and never waits on a pipe
 	if err != nil {
 		return err
 	}

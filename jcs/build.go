@@ -20,11 +20,20 @@ func M(name string, value Value) Member { return Member{Name: name, Value: value
 
 // String returns a JSON string. Invalid UTF-8 gives a refused value.
 func String(s string) Value {
-	quoted, err := jsontext.AppendQuote(make([]byte, 0, 128), s)
+	if isPlain(s) {
+		return Value{text: `"` + s + `"`}
+	}
+	quoted, err := jsontext.AppendQuote(make([]byte, 0, len(s)+len(s)/8+8), s)
 	if err != nil {
 		return Value{err: &Error{Fault: Unicode, detail: "string is not valid UTF-8"}}
 	}
 	return Value{text: string(quoted)}
+}
+
+// isPlain reports whether s is ASCII that needs no escapes.
+func isPlain(s string) bool {
+	end, seen := plainRun([]byte(s), 0, 0)
+	return end == len(s) && seen&highBits == 0
 }
 
 // Int returns a JSON number. One beyond ±[MaxInteger] gives a refused value.
@@ -64,7 +73,7 @@ func Array(elements ...Value) Value {
 // Object returns an object of the members that are present. If one was refused,
 // or two share a name, the object is refused.
 func Object(members ...Member) Value {
-	members = slices.DeleteFunc(slices.Clone(members), func(m Member) bool { return m.Value.IsZero() })
+	members = slices.DeleteFunc(append(make([]Member, 0, 12), members...), func(m Member) bool { return m.Value.IsZero() })
 	slices.SortFunc(members, func(a, b Member) int { return compareNames(a.Name, b.Name) })
 	size := len("{}")
 	for _, m := range members {
@@ -74,17 +83,22 @@ func Object(members ...Member) Value {
 	b.text.Grow(size)
 	b.text.WriteByte('{')
 	for i, m := range members {
-		name := String(m.Name)
 		switch {
-		case name.err != nil:
-			return name
 		case m.Value.err != nil:
 			return Value{err: m.Value.err.under(m.Name)}
 		case i > 0 && m.Name == members[i-1].Name:
 			return Value{err: errDuplicate(m.Name, 0)}
 		}
 		b.separate()
-		b.text.WriteString(name.text)
+		if isPlain(m.Name) { // spares making a Value of it
+			b.text.WriteByte('"')
+			b.text.WriteString(m.Name)
+			b.text.WriteByte('"')
+		} else if name := String(m.Name); name.err == nil {
+			b.add(name)
+		} else {
+			return name
+		}
 		b.text.WriteByte(':')
 		b.add(m.Value)
 	}
@@ -97,7 +111,7 @@ func (v Value) With(name string, value Value) Value {
 	if v.Kind() != KindObject {
 		return v
 	}
-	members := []Member{M(name, value)}
+	members := append(make([]Member, 0, 12), M(name, value))
 	for other, member := range v.Members() {
 		if other != name {
 			members = append(members, M(other, member))

@@ -5,6 +5,7 @@ import (
 	"context"
 	"log/slog"
 	"os"
+	"runtime"
 
 	"github.com/spf13/cobra"
 
@@ -28,6 +29,10 @@ func (a *app) openGate(ctx context.Context, config *gate.Config) (*gate.Gate, er
 	c.Dir, c.Ledger = a.dirFlag, a.ledgerURL()
 	c.Webhook = cmp.Or(c.Webhook, os.Getenv("TALLYSTICK_WEBHOOK"))
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.NewTextHandler(a.stderr, nil)))
+	if !c.OneShot {
+		// A sync and a read of standard input each keep one of these from doing work.
+		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 2)
+	}
 	g, err := gate.Open(ctx, c)
 	return g, withLedgerHint(err)
 }

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"runtime"
 	"sync"
 )
 
@@ -46,6 +47,10 @@ func (r lineReader) each(f func(line []byte, fault error)) {
 		}
 		if line = bytes.TrimSpace(line); len(line) > 0 {
 			f(line, err)
+		}
+		if r.Buffered() == 0 {
+			// The next read may block this thread. What f started would then have to wait for another to wake.
+			runtime.Gosched()
 		}
 	}
 }
