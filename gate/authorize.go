@@ -13,6 +13,7 @@ import (
 	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/ledger"
+	"github.com/tallystick-project/tallystick/observer"
 	"github.com/tallystick-project/tallystick/policy"
 	"github.com/tallystick-project/tallystick/trust"
 )
@@ -151,7 +152,7 @@ func (a *attempt) spend(ctx context.Context, entry ledger.Entry, authorization *
 		return nil, err
 	}
 	if err := p.begin(ctx); err != nil {
-		return nil, errors.Join(err, p.abandon(Result{Status: Failed}, "the call was withdrawn before it was dispatched"))
+		return nil, errors.Join(err, p.abandon(Result{Status: Failed}, observer.ErrWithdrawn.Error()))
 	}
 	return p, nil
 }

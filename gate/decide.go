@@ -21,6 +21,10 @@ func liveArguments(arguments jcs.Value) jcs.Value {
 	return live
 }
 
+func policyCall(call evidence.Object) policy.Call {
+	return policy.Call{Tool: call.Tool(), Args: call.Arguments(), Declaration: call.Declaration}
+}
+
 // decide finds the call's rule and writes what is to be signed. It returns a
 // denial if that is the decision, whether a rule's or for want of a sound proposal.
 func (a *attempt) decide() (denial *Refusal, err error) {
@@ -57,11 +61,16 @@ func (a *attempt) decide() (denial *Refusal, err error) {
 			"The call was not run, because the policy cannot judge it: %v. If that is a mistake in the call, correct it; otherwise tell the user.", ruling.Cause)}, nil
 	case a.rule.Decision == policy.Deny:
 		return deniedByRule(a.rule), nil
-	case a.rule.RequireProposal && proposal.IsZero():
-		return &Refusal{Kind: Denied, Code: string(pic.InvalidRequest), Message: fmt.Sprintf(
-			"The call was not run, because %v requires a PIC/1.0 proposal. Repeat it with one in the argument %s.", a.rule, ProposalArgument)}, nil
+	case !proposal.IsZero():
+		return nil, nil
+	case a.rule.RequireProposal:
+		return proposalMissing(a.rule.String()), nil
 	}
-	return nil, nil
+	picPolicy, err := a.picFiles().LoadPolicy()
+	if err == nil && picPolicy.RequiresProposal(a.call.Tool) {
+		return proposalMissing("PIC's policy"), nil
+	}
+	return nil, err
 }
 
 // besideProposal puts in the call what the gate would have declared, since a proposal is a closed object.
@@ -73,10 +82,19 @@ func besideProposal(toolCall, draft jcs.Value, rule *policy.Rule) jcs.Value {
 	return toolCall.With("rule", jcs.Int(int64(rule.Line)))
 }
 
+// picFiles are read at each use, so that a change there needs no restart either.
+func (g *Gate) picFiles() pic.Files { return pic.Files{Dir: string(g.dir)} }
+
+// RequiresProposal reports whether a tool should advertise [ProposalArgument].
+func (g *Gate) RequiresProposal(tool string) bool {
+	s, _ := g.settings.current() // while the policy is broken, the last good one will do
+	picPolicy, err := g.picFiles().LoadPolicy()
+	return s.policy.RequiresProposal(tool) || err == nil && picPolicy.RequiresProposal(tool)
+}
+
 // ProposalOptions returns the options under which the gate verifies a proposal.
-// It reads PIC's files each time, so that a revocation there needs no restart either.
 func (g *Gate) ProposalOptions() (pic.Options, error) {
-	options, err := pic.Files{Dir: string(g.dir)}.Load()
+	options, err := g.picFiles().Load()
 	options.Clock, options.EvidenceRoot = time.Now, filepath.Join(string(g.dir), "pic_evidence")
 	return options, err
 }

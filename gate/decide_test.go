@@ -85,6 +85,31 @@ func TestProposalCannotSlipUnderAnApproversBounds(t *testing.T) {
 	contains(t, f.logs.String(), "outside its bounds")
 
 	equal(t, fmt.Sprintln(r.Proposal, r.Server, r.Impact, r.Rule, r.Intent, r.Extra.IsZero()), "true bank money 5 settle up true\n")
+	listed, err := f.person.Ledger.Pending(t.Context())
+	testkit.Check(t, err)
+	equal(t, listed[0].Impact, "money")
 	f.approve(r.ID)
 	contains(t, f.permitted(c).Evidence().Bridge.String(), `"impacts":["read","money"]`)
+}
+
+func TestProposalCannotHideTheServerFromARule(t *testing.T) {
+	f := newFixture(t, gate.Config{})
+	f.setPolicy(`rules:
+  - {tool: read, when: 'has(declaration.server) && declaration.server == "bank"', decision: deny}
+  - {tool: read, impact: read, decision: allow}`)
+	f.refused(call("read", `{}`), gate.Denied, "line 2")
+	f.refused(proposed(t, call("read", `{}`), "read", f.vouchedInvoice()), gate.Denied, "does not name the server")
+}
+
+func TestPICsOwnPolicyCanRequireAProposal(t *testing.T) {
+	f := newFixture(t, gate.Config{})
+	path := filepath.Join(string(f.dir), "pic_policy.json")
+	testkit.Check(t, os.WriteFile(path, []byte(`{"impact_by_tool":{"read":"read"},"require_pic_for_impacts":["read"]}`), 0o600))
+	equal(t, f.RequiresProposal("read"), true)
+	equal(t, f.RequiresProposal("small"), false)
+	equal(t, f.refused(call("read", `{}`), gate.Denied, "PIC's policy requires").Code, "PIC_INVALID_REQUEST")
+	f.permitted(proposed(t, call("read", `{}`), "read", ""))
+	f.permitted(call("small", `{"n":1}`))
+	testkit.Check(t, os.WriteFile(path, []byte("{"), 0o600))
+	f.refused(call("read", `{}`), gate.Unavailable, "pic_policy.json")
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/ledger"
 	"github.com/tallystick-project/tallystick/observer"
-	"github.com/tallystick-project/tallystick/policy"
 )
 
 // Finish is [Permit.Finish] for a detached call, which any gate on the ledger
@@ -32,7 +31,7 @@ func (g *Gate) Finish(ctx context.Context, authorizationID string, result Result
 
 	s, _ := g.settings.current() // the call has run, so a broken file must not keep its result out
 	p := &Permit{gate: g, id: authorizationID, call: entries[0], earlier: entries[1:], policy: s.policy, detached: true}
-	if p.rule, err = s.policy.Match(policy.Call{Tool: p.call.Tool(), Args: p.Arguments(), Declaration: p.call.Declaration}); err != nil {
+	if p.rule, err = s.policy.Match(policyCall(p.call)); err != nil {
 		p.rule = s.policy.Default() // which looks at nothing
 	}
 	watch, err := recall[observer.Watch](ctx, g.Ledger(), s.trust, watchMemo(p.id))

@@ -168,11 +168,5 @@ func (g *Gate) Verifier() (*evidence.Verifier, error) {
 	return &evidence.Verifier{Trust: s.trust, Policy: s.policy}, nil
 }
 
-// RequiresProposal reports whether a tool should advertise [ProposalArgument].
-func (g *Gate) RequiresProposal(tool string) bool {
-	s, _ := g.settings.current() // while the policy is broken, the last good one will do
-	return s.policy.RequiresProposal(tool)
-}
-
 // Ledger returns the ledger, for reading. It closes with the gate.
 func (g *Gate) Ledger() *ledger.Ledger { return g.ledger.Ledger }

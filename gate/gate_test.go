@@ -236,11 +236,13 @@ func TestLocalProbeCatchesALie(t *testing.T) {
 func TestCallerWhoLeavesWhileWaitingForATargetGetsNoPermit(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, f *fixture) {
 		c := writing(t, "hello")
-		f.permitted(c)
+		first := f.permitted(c)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		_, err := f.Authorize(ctx, c)
 		is(t, err, context.DeadlineExceeded)
 		contains(t, f.audit(unobserved, "predicate-undecidable")[1].Message, "withdrawn")
+		write(t, c, "hello")
+		equal(t, f.finish(first).Result().Outcome, bridge.Established) // what never ran was not in its way
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tallystick-project/tallystick/ledger"
+	"github.com/tallystick-project/tallystick/pic"
 	"github.com/tallystick-project/tallystick/policy"
 )
 
@@ -58,6 +59,11 @@ func trouble(err error) *Refusal {
 func deniedByRule(rule *policy.Rule) *Refusal {
 	return &Refusal{Kind: Denied, Message: fmt.Sprintf(
 		"The call was not run: it is denied by %v. Do not repeat it or seek the same effect another way; tell the user.", rule)}
+}
+
+func proposalMissing(requiredBy string) *Refusal {
+	return &Refusal{Kind: Denied, Code: string(pic.InvalidRequest), Message: fmt.Sprintf(
+		"The call was not run, because %s requires a PIC/1.0 proposal. Repeat it with one in the argument %s.", requiredBy, ProposalArgument)}
 }
 
 func deniedByPerson(r *ledger.Request, person string) *Refusal {

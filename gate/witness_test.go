@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/tallystick-project/tallystick/bridge"
+	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/gate"
 	"github.com/tallystick-project/tallystick/internal/testkit"
 	"github.com/tallystick-project/tallystick/internal/testkit/sample"
@@ -70,4 +71,28 @@ func TestWitnessThatDoesNotVerifyIsKeptOutOfTheLog(t *testing.T) {
 	write(t, c, "hello")
 	contains(t, f.finish(permit).Result().Message, "signature does not verify")
 	f.audit(ran)
+}
+
+func TestCallThatMayStillBeRunningIsNotContradicted(t *testing.T) {
+	for _, independent := range []bool{false, true} {
+		f := newFixture(t, gate.Config{})
+		if independent {
+			signer := sample.Signer(t, "witness")
+			f.trustKey(sample.Entry(signer, trust.Observer))
+			f.witness(signer)
+		}
+		run := func(written string, answer []byte) *evidence.Result {
+			c := writing(t, "hello")
+			permit := f.permitted(c)
+			write(t, c, written)
+			verdict, err := permit.Finish(t.Context(), gate.Result{Status: gate.Unknown, Content: answer})
+			testkit.Check(t, err)
+			return verdict.Result()
+		}
+		early := run("hel", nil)
+		equal(t, early.Outcome, bridge.NotEstablished)
+		contains(t, early.Message, "yet to come")
+		equal(t, run("hello", nil).Outcome, bridge.Established)
+		equal(t, run("hel", []byte(`{"isError":"maybe"}`)).Outcome, bridge.Contradicted)
+	}
 }

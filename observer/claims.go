@@ -39,6 +39,7 @@ type claim struct {
 
 // take waits for the target to be free. When patience runs out the call goes
 // ahead regardless, and neither it nor those in its way will get a verdict.
+// The same holds when ctx ends, unless that is because the call is withdrawn.
 func (c *claims) take(ctx context.Context, target jcs.Digest, id string, patience time.Duration) error {
 	deadline := time.Now().Add(patience)
 	for {
@@ -55,7 +56,9 @@ func (c *claims) take(ctx context.Context, target jcs.Digest, id string, patienc
 		if taken || err != nil {
 			return err
 		}
-		_ = sleep(ctx, time.Millisecond+rand.N(20*time.Millisecond)) // the next round sees a cancellation
+		if err := sleep(ctx, time.Millisecond+rand.N(20*time.Millisecond)); errors.Is(err, ErrWithdrawn) {
+			return err
+		}
 	}
 }
 

@@ -21,6 +21,10 @@ import (
 	"github.com/tallystick-project/tallystick/policy"
 )
 
+// ErrWithdrawn, as the cause that ends the context of [Watcher.Begin], says that
+// the call will not run, and so cannot disturb the one that it was waiting for.
+var ErrWithdrawn = errors.New("the call was withdrawn before it was dispatched")
+
 // A Watcher observes calls. It is safe for concurrent use.
 type Watcher struct {
 	claims  claims

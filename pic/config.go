@@ -77,8 +77,13 @@ func (f Files) Load() (o Options, err error) {
 	if o.Keyring, err = load(ParseKeyring, cmp.Or(f.Keyring, os.Getenv("PIC_KEYS_PATH")), f.Dir, "pic_keys.json"); err != nil {
 		return Options{}, err
 	}
-	o.Policy, err = load(parsePolicy, cmp.Or(f.Policy, os.Getenv("PIC_POLICY_PATH")), f.Dir, "pic_policy.json", "pic_policy.local.json")
+	o.Policy, err = f.LoadPolicy()
 	return o, err
+}
+
+// LoadPolicy returns the policy alone, or nil if there is none.
+func (f Files) LoadPolicy() (*Policy, error) {
+	return load(parsePolicy, cmp.Or(f.Policy, os.Getenv("PIC_POLICY_PATH")), f.Dir, "pic_policy.json", "pic_policy.local.json")
 }
 
 func load[T any](parse func([]byte) (*T, error), path, dir string, usualNames ...string) (*T, error) {

@@ -26,7 +26,7 @@ type scope struct {
 	checked   bool
 	ambiguous error      // why no `when` can be trusted with these arguments
 	when      *Predicate // the one being evaluated, if any
-	misspelt  error      // it looked for a name that the call has in another case
+	misled    error      // it missed a name, but may not conclude that the call lacks it
 	missed    []Miss
 }
 
@@ -54,10 +54,10 @@ func (s *scope) meets(when *Predicate) (bool, error) {
 	if s.ambiguous != nil {
 		return false, s.ambiguous
 	}
-	s.when, s.misspelt = when, nil
+	s.when, s.misled = when, nil
 	met, err := when.holds(s)
-	if s.misspelt != nil && !errors.Is(err, errCost) {
-		return false, s.misspelt
+	if s.misled != nil && !errors.Is(err, errCost) {
+		return false, s.misled
 	}
 	return met, err
 }
@@ -176,7 +176,12 @@ func (o *object) Find(key ref.Val) (ref.Val, bool) {
 
 // noteMissing keeps `has(args.force)` from being false of {"Force": true}.
 func (o *object) noteMissing(name string) {
-	if o.scope.when == nil || o.scope.misspelt != nil {
+	if o.scope.when == nil || o.scope.misled != nil {
+		return
+	}
+	if name == "server" && o.scope.declaration == ref.Val(o) && o.member("protocol") != nil {
+		// Or an agent could get round a rule for one server by adding a proposal.
+		o.scope.misled = errors.New("the declaration is a PIC proposal, which does not name the server")
 		return
 	}
 	if o.folded == nil {
@@ -189,7 +194,7 @@ func (o *object) noteMissing(name string) {
 	}
 	folded := fold(name)
 	if own, ok := o.folded[folded]; ok || o.member(folded) != nil {
-		o.scope.misspelt = fmt.Errorf("the call has %.64q where the rule has %.64q, and a server may ignore case", cmp.Or(own, folded), name)
+		o.scope.misled = fmt.Errorf("the call has %.64q where the rule has %.64q, and a server may ignore case", cmp.Or(own, folded), name)
 	}
 }
 

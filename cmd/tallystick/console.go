@@ -5,12 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/gate"
 	"github.com/tallystick-project/tallystick/internal/console"
 	"github.com/tallystick-project/tallystick/internal/statedir"
 	"github.com/tallystick-project/tallystick/ledger"
@@ -43,7 +43,7 @@ The link admits one browser, once. Press Enter for another, and Ctrl-C to stop.`
 			_, err = config.Verifier()
 		}
 		if err == nil {
-			config.Ledger, err = a.awaitLedger(cmd.Context())
+			config.Ledger, err = a.consoleLedger(cmd.Context())
 		}
 		if err != nil {
 			return err
@@ -71,18 +71,20 @@ The link admits one browser, once. Press Enter for another, and Ctrl-C to stop.`
 	return []*cobra.Command{cmd}
 }
 
-// awaitLedger lets the console be started before the first gateway, which makes the embedded ledger.
-func (a *app) awaitLedger(ctx context.Context) (*ledger.Ledger, error) {
-	for first := true; ; first = false {
-		l, err := a.openLedger(ctx)
-		if !errors.Is(err, ledger.ErrNoLedger) || a.ledgerURL() != "" {
-			return l, err
-		}
-		if first {
-			fmt.Fprintln(a.stderr, "There is no ledger yet. Waiting for a gateway to start and make it: see tallystick mcp --help")
-		}
-		time.Sleep(250 * time.Millisecond)
+// consoleLedger lets the console be started before the first gateway, by making the embedded ledger as that would.
+func (a *app) consoleLedger(ctx context.Context) (*ledger.Ledger, error) {
+	l, err := a.openLedger(ctx)
+	if !errors.Is(err, ledger.ErrNoLedger) || a.ledgerURL() != "" {
+		return l, err
 	}
+	g, err := a.openGate(ctx, &gate.Config{OneShot: true})
+	if err == nil {
+		err = g.Close()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return a.openLedger(ctx)
 }
 
 func (a *app) printLink(c *console.Console, format string) error {

@@ -73,10 +73,8 @@ func startConsole(t *testing.T, state *mcptest.State) (nextLink func() string) {
 	}
 }
 
-func TestCommandWaitsForAGatewayAndPrintsLinks(t *testing.T) {
-	state := mcptest.NewState(t, filePolicy)
-	nextLink := startConsole(t, state)
-	state.Connect("--upstream", fileServer(t))
+func TestCommandNeedsNoGatewayAndPrintsLinks(t *testing.T) {
+	nextLink := startConsole(t, mcptest.NewState(t, filePolicy))
 	for range 2 {
 		_, body := send(t, &http.Client{}, newRequest(t, nextLink(), nil))
 		wantText(t, body, "Opening the console")
