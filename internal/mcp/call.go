@@ -23,6 +23,10 @@ func (g *Gateway) authorize(r *request, m *message, onWait func([]byte)) (params
 		InputResponses: unlessNull(m.params.value("inputResponses")),
 		RequestState:   unlessNull(m.params.value("requestState")),
 	}
+	// Any other value could be a task's state, and spend that task's round on a second call.
+	if state := r.call.RequestState; !state.IsZero() && state.Kind() != jcs.KindString {
+		return nil, r.refusal("The call was not run: requestState must be a string, as the server gave it.", "")
+	}
 	if r.permit, refusal = g.ask(r, r.call, onWait); r.permit == nil {
 		return nil, refusal
 	}

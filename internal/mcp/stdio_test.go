@@ -320,3 +320,23 @@ func TestTaskAnswersAreAuthorized(t *testing.T) {
 	equal(t, last.ToolCall.Get("inputResponses").String(), `{"q":1}`)
 	contains(t, got, last.AuthorizationID())
 }
+
+// A refused update leaves the task's round open, and a server may ignore the state that a call brings.
+func TestTaskRoundCannotBeContinuedByASecondCall(t *testing.T) {
+	r := stdioRig(t)
+	r.client.say(call(1, `"name":"pay"`))
+	r.Approve()
+	r.server.hear()
+	r.server.say(reply(1, `"resultType":"task","taskId":"t"`))
+	r.client.hear()
+	r.client.say(rpc(2, methodTaskUpdate, `"taskId":"t","inputResponses":{"q":"`+strings.Repeat("x", gate.MaxArguments)+`"}`))
+	r.client.hear("limit of 16 MiB")
+	r.client.say(call(3, `"name":"pay","requestState":{"taskId":"t"}`))
+	select {
+	case again := <-r.server.lines:
+		t.Fatalf("one approval also ran %s", again)
+	case refusal := <-r.client.lines:
+		contains(t, refusal, "requestState must be a string")
+	}
+	r.wantLedger("pay:unknown")
+}

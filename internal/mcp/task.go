@@ -118,7 +118,7 @@ func (g *Gateway) authorizeUpdate(r *request, m *message, onWait func([]byte)) (
 	}
 	call := t.call
 	call.InputResponses = m.params.value("inputResponses")
-	call.RequestState = jcs.Object(jcs.M("taskId", jcs.String(r.taskID)))
+	call.RequestState = jcs.Object(jcs.M("taskId", jcs.String(r.taskID))) // no tools/call may bring an object
 	if err := call.InputResponses.Check(); err != nil {
 		return nil, r.refusal("The answers cannot be signed: "+err.Error(), "")
 	}
