@@ -26,7 +26,13 @@ func Transcript(toolCall jcs.Value) jcs.Value {
 
 // An Authorization proves that a trusted authorizer allowed exactly the call that
 // was checked. It does not prove that the call ran, or ran only once.
-type Authorization struct{ grant }
+type Authorization struct {
+	grant
+	tool string
+}
+
+// Tool returns the name of the tool that was called.
+func (a *Authorization) Tool() string { return a.tool }
 
 // grant lends Authorization the methods of Grant, without a field that callers could fill.
 type grant = Grant
@@ -45,7 +51,8 @@ func (g *Grant) Match(call Call) (*Authorization, error) {
 	if err := cmp.Or(canonical("tool_call", call.ToolCall), canonical("declaration", call.Declaration)); err != nil {
 		return nil, err
 	}
-	if err := g.covers(call); err != nil {
+	tool := strings.Clone(text(call.ToolCall.Get("name"))) // the clone lets go of the arguments
+	if err := g.covers(call, tool); err != nil {
 		return nil, err
 	}
 	switch {
@@ -61,19 +68,19 @@ func (g *Grant) Match(call Call) (*Authorization, error) {
 	if err := g.checkTranscript(call); err != nil {
 		return nil, err
 	}
-	return &Authorization{*g}, nil
+	return &Authorization{*g, tool}, nil
 }
 
 // covers checks the call's shape and scope.
-func (g *Grant) covers(call Call) error {
+func (g *Grant) covers(call Call, tool string) error {
 	if call.ToolCall.Kind() != jcs.KindObject {
 		return invalid(ToolCallMalformed, "tool_call must be an object")
 	}
 	if call.ToolCall.Len() > MaxArguments && call.ToolCall.Get("arguments").Len() > MaxArguments {
 		return invalid(LimitExceeded, "the call's arguments are larger than the limit of %d MiB", MaxArguments>>20)
 	}
-	if name := text(call.ToolCall.Get("name")); !slices.Contains(g.terms.Tools, name) {
-		return mismatch(ToolOutOfScope, "tool %.80q is outside the authorized scope", name)
+	if !slices.Contains(g.terms.Tools, tool) {
+		return mismatch(ToolOutOfScope, "tool %.80q is outside the authorized scope", tool)
 	}
 	if call.Declaration.Kind() != jcs.KindObject {
 		return invalid(DeclarationMalformed, "declaration must be an object")
@@ -140,7 +147,7 @@ func SignAuthorization(signer *trust.Signer, terms Terms, call Call) (jcs.Value,
 	var rest conditions
 	// cmp.Or runs every step and keeps the first refusal; each is safe after a failed one.
 	if err := cmp.Or(canonical("authorization", authorization), g.readParties(authorization, &rest),
-		g.readConditions(&rest), g.covers(call), g.checkTranscript(call)); err != nil {
+		g.readConditions(&rest), g.covers(call, text(call.ToolCall.Get("name"))), g.checkTranscript(call)); err != nil {
 		return jcs.Value{}, err
 	}
 	return sign(signer, jcs.Object(jcs.M("profile", jcs.String(authorizationProfile)), jcs.M("authorization", authorization)))

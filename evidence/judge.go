@@ -127,7 +127,7 @@ type hearing struct {
 }
 
 func (v *Verifier) open(call *Object, m moment) *hearing {
-	r := &Result{Tool: strings.Clone(call.Tool()), Time: m.logged} // the clone lets go of the arguments
+	r := &Result{Time: m.logged}
 	h := &hearing{Verifier: v, call: call, moment: m, result: r}
 	if v.Executor != "" {
 		h.executors, r.Executor = []string{v.Executor}, v.Executor
@@ -137,7 +137,7 @@ func (v *Verifier) open(call *Object, m moment) *hearing {
 	if err == nil {
 		r.ID, r.Authorizer, r.Time = grant.ID(), grant.Authorizer(), cmp.Or(r.Time, grant.AuthorizedAt())
 		if call.withholds("tool_call") || call.withholds("declaration") || call.withholds("transcript") {
-			r.Tool = cmp.Or(r.Tool, strings.Join(grant.Terms().Tools, ", "))
+			r.Tool = cmp.Or(strings.Clone(call.Tool()), strings.Join(grant.Terms().Tools, ", "))
 			h.withhold()
 			return h
 		}
@@ -150,9 +150,10 @@ func (v *Verifier) open(call *Object, m moment) *hearing {
 	}
 
 	if err == nil {
-		r.Authorization = Verified
+		r.Authorization, r.Tool = Verified, h.authorization.Tool()
 		return h
 	}
+	r.Tool = strings.Clone(call.Tool()) // the clone lets go of the arguments
 	r.refuse(err)
 	if r.Authorization == Denied && m.proved && !call.Log.Dispatched {
 		r.Authorization, r.Message = Blocked, r.Message+", and it was never dispatched"

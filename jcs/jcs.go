@@ -110,8 +110,8 @@ func (s *scanner) split() ([]Member, *Error) {
 		}
 	}
 	names := make([]string, 0, 16)
-	for _, member := range members {
-		names = append(names, member.Name)
+	for i := range members {
+		names = append(names, members[i].Name)
 	}
 	slices.Sort(names)
 	for i := 1; i < len(names); i++ {

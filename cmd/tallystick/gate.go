@@ -5,7 +5,6 @@ import (
 	"context"
 	"log/slog"
 	"os"
-	"runtime"
 
 	"github.com/spf13/cobra"
 
@@ -30,8 +29,7 @@ func (a *app) openGate(ctx context.Context, config *gate.Config) (*gate.Gate, er
 	c.Webhook = cmp.Or(c.Webhook, os.Getenv("TALLYSTICK_WEBHOOK"))
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.NewTextHandler(a.stderr, nil)))
 	if !c.OneShot {
-		// A sync and a read of standard input each keep one of these from doing work.
-		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 2)
+		tuneForServing()
 	}
 	g, err := gate.Open(ctx, c)
 	return g, withLedgerHint(err)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"strings"
 
 	"github.com/tallystick-project/tallystick/internal/display"
@@ -18,10 +17,6 @@ func main() { os.Exit(run()) }
 const exitTrouble = 2
 
 func run() int {
-	// Our live heap is small, so the collector would run every few megabytes.
-	// This is never touched, and so takes no memory.
-	defer runtime.KeepAlive(make([]byte, 16<<20))
-
 	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	err := a.rootCommand().Execute()
 	if err == nil {

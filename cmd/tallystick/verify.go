@@ -211,8 +211,13 @@ func (f *lazyFile) Read(p []byte) (n int, err error) {
 func (a *app) verify(ctx context.Context, v *evidence.Verifier, files []string, printer verdictPrinter) (*evidence.Summary, error) {
 	out := bufio.NewWriterSize(a.stdout, 64<<10)
 	bar := &progressBar{to: a.stderr}
-	if _, streams := printer.(*jsonPrinter); display.IsTerminal(a.stderr) && (!streams || !display.IsTerminal(a.stdout)) {
-		v.Progress = bar.show
+	_, streams := printer.(*jsonPrinter)
+	showBar := display.IsTerminal(a.stderr) && (!streams || !display.IsTerminal(a.stdout))
+	tune := tuneForVerifying()
+	v.Progress = func(progress evidence.Progress) {
+		if tune(progress.Read); showBar {
+			bar.show(progress)
+		}
 	}
 	summary, err := a.verifyEvidence(ctx, v, files, func(r *evidence.Result) error { return printer.call(out, r) })
 	bar.clear()

@@ -2,7 +2,6 @@
 package display
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 	"strconv"
@@ -64,7 +63,7 @@ func Abridge(s string, n int) string {
 
 // JSON respells the hidden characters in compact JSON as escapes, which leaves its meaning as it was.
 func JSON(compact []byte) []byte {
-	first := bytes.IndexFunc(compact, Hidden)
+	first := slices.IndexFunc(compact, func(c byte) bool { return c < ' ' || c > '~' })
 	if first < 0 {
 		return compact
 	}
