@@ -239,3 +239,13 @@ func FuzzVerify(fuzz *testing.F) {
 		}
 	})
 }
+
+func TestAFailedWitnessIsNamedAsTheCause(t *testing.T) {
+	f := newFixture(t)
+	own, err := evidence.Observe(f.Executor, "a", sample.JSON(t, `{"probe_error":"connection refused"}`), sample.Time+1)
+	testkit.Check(t, err)
+	f.want("a not-established/observer-not-independent; exit 6", lines(f.call("a"), own))
+	if r := f.results[0]; r.Message != "no independent observer saw the call: connection refused" || r.Hint != "" {
+		t.Errorf("got %+v", r.Finding)
+	}
+}
