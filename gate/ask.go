@@ -36,7 +36,7 @@ func (a *attempt) ask(ctx context.Context) (*Permit, error) {
 	if !sameCall(r.Call, a.unsigned) {
 		return nil, a.discard(ctx, r.ID, errors.New("the stored call is not the one that was queued"))
 	}
-	if r.Answer.IsZero() {
+	if r.Call = a.unsigned; r.Answer.IsZero() { // a long wait keeps only one copy
 		return nil, a.wait(ctx, r)
 	}
 

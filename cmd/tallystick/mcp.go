@@ -30,7 +30,7 @@ In your client's configuration, put "tallystick mcp --" before the server's comm
 The client speaks on standard input and output, or with --listen over HTTP at /mcp.`,
 		Example: `  tallystick mcp --server files -- npx -y @modelcontextprotocol/server-filesystem /srv/docs
   tallystick mcp --upstream https://mcp.example.com/mcp --upstream-headers credentials.txt
-  tallystick mcp --upstream http://127.0.0.1:3000/mcp --listen 7581`,
+  tallystick mcp --upstream http://127.0.0.1:3000/mcp --listen 7582`,
 	}
 	target := addServerFlags(cmd)
 	hold := cmd.Flags().Duration("hold", mcp.DefaultHold, "how long a call waits for a person before the model is told to repeat it")

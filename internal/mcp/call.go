@@ -9,8 +9,8 @@ import (
 	"github.com/tallystick-project/tallystick/jcs"
 )
 
-// MetaAuthorizationID is the member of a result's _meta that names its entry in the ledger.
-const MetaAuthorizationID = "tallystick/authorization_id"
+// metaAuthorizationID is the member of a result's _meta that names its entry in the ledger.
+const metaAuthorizationID = "tallystick/authorization_id"
 
 // authorize returns the parameters to send, with the values that were signed, or else a refusal.
 func (g *Gateway) authorize(r *request, m *message, onWait func([]byte)) (params object, refusal []byte) {
@@ -125,7 +125,7 @@ func (s stamp) on(result object) object {
 		result = result.with("content", appendElement(result.get("content").Raw, text))
 	}
 	if s.authorizationID != "" {
-		result = result.with("_meta", result.object("_meta").withValue(MetaAuthorizationID, jcs.String(s.authorizationID)).encode())
+		result = result.with("_meta", result.object("_meta").withValue(metaAuthorizationID, jcs.String(s.authorizationID)).encode())
 	}
 	return result
 }

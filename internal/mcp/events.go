@@ -36,7 +36,7 @@ func readEvents(stream io.Reader, f func(event)) (closed bool) {
 			case "data":
 				if e.data == nil {
 					e.data = value
-				} else if e.data = append(append(e.data, '\n'), value...); len(e.data) > MaxMessage {
+				} else if e.data = append(append(e.data, '\n'), value...); len(e.data) > maxMessage {
 					e.data, e.fault = ends(e.data), errTooLong
 				}
 			case "event":

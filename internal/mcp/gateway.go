@@ -10,6 +10,7 @@ package mcp
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
 	"log/slog"
 	"strings"
 	"sync"
@@ -25,6 +26,8 @@ const DefaultHold = 45 * time.Second
 const (
 	// maxOpen bounds the requests in flight, and the tasks that are followed.
 	maxOpen = 16384
+	// Requests in flight that are above largeRequest share maxLargeBytes.
+	largeRequest, maxLargeBytes = 16 << 10, 256 << 20
 	// cancelGrace is how long a cancelled call has to report what became of it.
 	cancelGrace = 2 * time.Second
 )
@@ -42,6 +45,7 @@ type Gateway struct {
 
 	mu       sync.Mutex
 	open     map[key]*request
+	large    int                  // bytes of the open requests
 	closed   recent[key, *answer] // requests that the server may still answer; nil if nobody is listening
 	progress map[key]*request     // by token, the calls for which we sent progress of our own
 	tasks    map[key]*task
@@ -80,6 +84,7 @@ type request struct {
 	modern   bool
 	token    string // for progress
 	taskID   string
+	large    int // its size, if it is large
 
 	ctx    context.Context // ends when the client no longer wants an answer
 	cancel context.CancelFunc
@@ -106,17 +111,21 @@ func (g *Gateway) admit(ctx context.Context, s scope, m *message) (*request, []b
 	if strings.HasPrefix(m.method, "tasks/") {
 		r.taskID = m.params.text("taskId")
 	}
+	if len(m.raw) > largeRequest {
+		r.large = len(m.raw)
+	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if len(g.open) >= maxOpen {
-		return nil, errorReply(m.id, codeInternal, "Tallystick has too many requests in flight (the limit is 16384). Try again later.")
+	if len(g.open) >= maxOpen || g.large+r.large > maxLargeBytes {
+		return nil, errorReply(m.id, codeInternal, fmt.Sprintf(
+			"Tallystick has too many requests in flight (the limit is %d, or %d MiB of large ones). Try again later.", maxOpen, maxLargeBytes>>20))
 	}
 	// Under a shared id, one request's reply would be recorded as the other's.
 	if _, lingers := g.closed.get(r.key); lingers || g.open[r.key] != nil {
 		r.id = `"tallystick-` + rand.Text() + `"`
 	}
 	r.ctx, r.cancel = context.WithCancel(ctx)
-	g.open[r.key] = r
+	g.open[r.key], g.large = r, g.large+r.large
 	return r, nil
 }
 
@@ -171,6 +180,7 @@ func (g *Gateway) takeLocked(r *request) bool {
 		return false
 	}
 	delete(g.open, r.key)
+	g.large -= r.large
 	if token := (key{r.scope, r.token}); g.progress[token] == r {
 		delete(g.progress, token)
 	}

@@ -23,6 +23,10 @@ func TestNoProcessIsLeftBehind(t *testing.T) {
 	t.Parallel()
 	for name, stop := range map[string]stopper{
 		"input ends": func(_ *exec.Cmd, stdin, _ io.Closer) error { return stdin.Close() },
+		"input ends behind a full pipe": func(_ *exec.Cmd, stdin, _ io.Closer) error {
+			_, _ = fmt.Fprintf(stdin.(io.Writer), `{"jsonrpc":"2.0","method":"x","params":{"a":"%01000000d"}}`+"\n", 0)
+			return stdin.Close()
+		},
 		"output is closed": func(_ *exec.Cmd, stdin, stdout io.Closer) error {
 			stdout.Close()
 			_, err := fmt.Fprintln(stdin.(io.Writer), "something to refuse")

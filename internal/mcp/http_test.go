@@ -178,7 +178,7 @@ func TestHTTPHeadersMustAgreeWithTheBody(t *testing.T) {
 	a := h.next()
 	equal(t, a.Header.Get("Mcp-Param-Other"), "x")
 	a.answer(200, reply(1, ""))
-	got.all(MetaAuthorizationID)
+	got.all(metaAuthorizationID)
 	h.wantLedger("echo:succeeded")
 }
 
@@ -201,7 +201,7 @@ func TestHTTPCallIsNeverSentTwice(t *testing.T) {
 		upstream func(*arrival)
 		want     string
 	}{
-		{func(a *arrival) { a.answer(200, reply(1, "")) }, MetaAuthorizationID}, // leaves a connection to use again
+		{func(a *arrival) { a.answer(200, reply(1, "")) }, metaAuthorizationID}, // leaves a connection to use again
 		{(*arrival).drop, "may or may not have run"},
 		{func(a *arrival) { a.stream(": hello\n\n").end() }, "may or may not have run"},
 		{func(a *arrival) { a.answer(http.StatusBadGateway, "<html>") }, "may or may not have run"},
@@ -253,7 +253,7 @@ func TestHTTPResumedStreamDeliversOneResult(t *testing.T) {
 		return events
 	}
 	equal(t, resume("Mcp-Session-Id: another", `"n":1`), "id: e2\ndata:\n")
-	first := contains(t, resume(inSession, `"n":1`), `"n":1`, MetaAuthorizationID)
+	first := contains(t, resume(inSession, `"n":1`), `"n":1`, metaAuthorizationID)
 	equal(t, resume(inSession, `"n":1`), first)
 	equal(t, resume(inSession, `"n":2`), "id: e2\ndata:\n")
 	h.wantLedger("echo:succeeded")
@@ -313,7 +313,7 @@ func TestHTTPHeldCall(t *testing.T) {
 	got = wait(inSession)
 	h.Approve()
 	h.next("pay").answer(200, "{\n"+reply(1, "")[1:])
-	got.all(`data: {"jsonrpc"`, MetaAuthorizationID)
+	got.all(`data: {"jsonrpc"`, metaAuthorizationID)
 	h.wantLedger("pay:succeeded")
 }
 
@@ -343,7 +343,7 @@ func TestRemoteKeepsTheSessionForAStdioClient(t *testing.T) {
 	a := h.next("GET")
 	equal(t, a.Header.Get(headerLastEventID), "e1")
 	a.stream("data: " + reply(2, "") + "\n\n").end()
-	h.client.hear(`"id":2`, MetaAuthorizationID)
+	h.client.hear(`"id":2`, metaAuthorizationID)
 
 	h.client.say(call(3, `"name":"echo"`))
 	h.next("POST").answer(http.StatusNotFound, "")

@@ -15,20 +15,20 @@ type lineReader struct{ *bufio.Reader }
 func newLineReader(r io.Reader) lineReader { return lineReader{bufio.NewReaderSize(r, 64<<10)} }
 
 // next returns a line of the caller's own, without its ending. One past
-// [MaxMessage] is read to its end, and its [ends] come with errTooLong.
+// [maxMessage] is read to its end, and its [ends] come with errTooLong.
 func (r lineReader) next() ([]byte, error) {
 	var parts [][]byte
 	for size := 0; ; {
 		part, err := r.ReadSlice('\n')
 		parts, size = append(parts, bytes.Clone(part)), size+len(part)
-		if size > MaxMessage && len(parts) > 3 {
+		if size > maxMessage && len(parts) > 3 {
 			parts = [][]byte{parts[0], parts[len(parts)-2], parts[len(parts)-1]}
 		}
 		switch {
 		case errors.Is(err, bufio.ErrBufferFull):
 		case size == 0:
 			return nil, err
-		case size > MaxMessage:
+		case size > maxMessage:
 			return ends(bytes.Join(parts, nil)), errTooLong
 		case len(parts) == 1:
 			return bytes.TrimRight(parts[0], "\r\n"), nil

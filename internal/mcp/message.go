@@ -44,8 +44,8 @@ const (
 	codeHeaderMismatch = -32020
 )
 
-// MaxMessage is the longest message that is relayed, in bytes.
-const MaxMessage = jcs.MaxSize
+// maxMessage is the longest message that is relayed, in bytes.
+const maxMessage = jcs.MaxSize
 
 const (
 	metaVersion = "io.modelcontextprotocol/protocolVersion"
@@ -54,7 +54,7 @@ const (
 )
 
 var (
-	errTooLong = fmt.Errorf("the message is larger than the limit of %d MiB", MaxMessage>>20)
+	errTooLong = fmt.Errorf("the message is larger than the limit of %d MiB", maxMessage>>20)
 	errBatch   = errors.New("batches are not accepted: send each message by itself")
 )
 

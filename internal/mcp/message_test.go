@@ -69,7 +69,7 @@ func TestEscapedCallIsGated(t *testing.T) {
 
 func TestOverlongMessages(t *testing.T) {
 	r := stdioRig(t)
-	long := strings.Repeat("x", MaxMessage)
+	long := strings.Repeat("x", maxMessage)
 	r.client.say(call(1, `"name":"echo","arguments":{"a":"`+long+`"}`))
 	r.client.hear(`"id":1,"error"`, "limit of 64 MiB")
 	r.client.say(call(2, `"name":"echo"`))

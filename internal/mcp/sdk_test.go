@@ -72,7 +72,7 @@ func TestGoSDK(t *testing.T) {
 			}
 			// The server's reply to the cancelled call may come before the connection ends, or not.
 			equal(t, strings.Replace(summary(calls), "wait:failed", "wait:unknown", 1), want+" wait:unknown")
-			equal[any](t, allowed.Meta[MetaAuthorizationID], calls[0].AuthorizationID())
+			equal[any](t, allowed.Meta[metaAuthorizationID], calls[0].AuthorizationID())
 			contains(t, s.Run("verify", "--format", "json"), `"recorded":true`)
 		})
 	}

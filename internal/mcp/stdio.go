@@ -15,9 +15,9 @@ import (
 const (
 	// drainPatience is how long requests in flight have once the client's input has ended.
 	drainPatience = 10 * time.Second
-	// Reading from the client pauses while this many bytes of calls are being
-	// decided. Each counts as at least callWeight; one that waits for a person, as none.
-	decidingBytes, callWeight = 2 * MaxMessage, 512 << 10
+	// Reading from the client pauses while this many bytes are yet to be sent. Each
+	// message counts as at least leastWeight; a call that waits for a person, as none.
+	maxUnsent, leastWeight = 2 * maxMessage, 512 << 10
 	// Reading from the server pauses while this many results wait for the ledger, or for a slow client.
 	maxSettling = 256
 )
@@ -46,8 +46,9 @@ type stdioSession struct {
 	*Gateway
 	client   client
 	server   link
-	deciding *semaphore.Weighted
-	calls    *crew // not yet sent or refused
+	unsent   *semaphore.Weighted
+	sending  *crew         // what is not yet sent or refused
+	turn     chan struct{} // closed once the latest message that is in turn has been sent
 	settling *crew
 	settlers chan struct{}
 }
@@ -58,7 +59,11 @@ func (g *Gateway) ServeStdio(ctx context.Context, server Server, in io.Reader, o
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	output := &lineWriter{w: out}
-	s := &stdioSession{Gateway: g, deciding: semaphore.NewWeighted(decidingBytes), calls: newCrew(), settling: newCrew(), settlers: make(chan struct{}, maxSettling)}
+	s := &stdioSession{
+		Gateway: g, unsent: semaphore.NewWeighted(maxUnsent), sending: newCrew(), turn: make(chan struct{}),
+		settling: newCrew(), settlers: make(chan struct{}, maxSettling),
+	}
+	close(s.turn)
 	s.client = client{later: s.later, send: func(message []byte) {
 		if message != nil && output.write(message) != nil {
 			hangUp()
@@ -91,7 +96,7 @@ func (g *Gateway) ServeStdio(ctx context.Context, server Server, in io.Reader, o
 	}
 	stopAdmitting()
 	err = s.server.close(ctx)
-	waitUntil(context.Background(), drainPatience, s.calls.idle)
+	waitUntil(context.Background(), drainPatience, s.sending.idle)
 	for _, r := range g.unanswered() {
 		s.settling.run(func() { s.client.send(g.abandon(r, gate.Unknown, "The server stopped before it answered.")) })
 	}
@@ -121,10 +126,10 @@ func (s *stdioSession) fromClient(ctx context.Context, line []byte, fault error)
 		s.request(ctx, m)
 	case m.method == methodCancelled:
 		if r, forward := s.cancel(scope{}, m); forward {
-			s.server.send(m, m.raw, r)
+			s.sendInTurn(ctx, m, m.raw, r)
 		}
 	default:
-		s.server.send(m, m.raw, nil)
+		s.sendInTurn(ctx, m, m.raw, nil)
 	}
 }
 
@@ -135,32 +140,55 @@ func (s *stdioSession) request(ctx context.Context, m *message) {
 		s.client.send(refusal)
 		return
 	}
-	weight := int64(max(len(m.raw), callWeight))
-	if !isGated(m) || s.deciding.Acquire(ctx, weight) != nil {
-		s.forward(r, m, func() {})
+	gated := isGated(m) && s.afterTurn(ctx, m, func(release func()) {
+		wire, reply := s.clear(r, m, func(progress []byte) {
+			release()
+			s.client.send(progress)
+		})
+		if wire != nil {
+			s.server.send(m, wire, r)
+		}
+		s.client.send(reply)
+	})
+	if gated {
 		return
 	}
-	s.calls.run(func() {
-		release := sync.OnceFunc(func() { s.deciding.Release(weight) })
-		defer release()
-		s.forward(r, m, release)
-	})
-}
-
-func (s *stdioSession) forward(r *request, m *message, waiting func()) {
-	wire, reply := s.clear(r, m, func(progress []byte) {
-		waiting()
-		s.client.send(progress)
-	})
+	// A call comes here only once ctx has ended, and the gate then refuses it at once.
+	wire, reply := s.clear(r, m, nil)
 	if wire != nil {
-		s.server.send(m, wire, r)
+		s.sendInTurn(ctx, m, wire, r)
 	}
 	s.client.send(reply)
 }
 
+// sendInTurn keeps messages in order without holding up the reader, which must
+// see the client's input end even if the server has stopped reading its own.
+func (s *stdioSession) sendInTurn(ctx context.Context, m *message, wire []byte, r *request) {
+	sent := make(chan struct{})
+	if s.afterTurn(ctx, m, func(func()) { s.server.send(m, wire, r); close(sent) }) {
+		s.turn = sent
+	}
+}
+
+// afterTurn runs work in the background, once all that is in turn has been sent,
+// unless ctx ends before there is room for m. Work may give up that room early.
+func (s *stdioSession) afterTurn(ctx context.Context, m *message, work func(release func())) bool {
+	weight, turn := int64(max(len(m.raw), leastWeight)), s.turn
+	if s.unsent.Acquire(ctx, weight) != nil {
+		return false
+	}
+	s.sending.run(func() {
+		release := sync.OnceFunc(func() { s.unsent.Release(weight) })
+		defer release()
+		<-turn
+		work(release)
+	})
+	return true
+}
+
 // idle reports whether every request that will have an answer has had it.
 func (s *stdioSession) idle() bool {
-	return s.calls.idle() && !slices.ContainsFunc(s.unanswered(), func(r *request) bool {
+	return s.sending.idle() && !slices.ContainsFunc(s.unanswered(), func(r *request) bool {
 		return r.ctx.Err() == nil && r.method != methodListen
 	})
 }

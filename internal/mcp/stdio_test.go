@@ -117,7 +117,7 @@ func TestSharedIDKeepsRepliesApart(t *testing.T) {
 	r.server.say(reply(at(r.server.hear("ping"), "id"), ""))
 	equal(t, r.client.hear(), reply(1, ""))
 	r.server.say(reply(1, `"isError":true`))
-	r.client.hear(MetaAuthorizationID)
+	r.client.hear(metaAuthorizationID)
 	r.wantLedger("echo:failed")
 }
 
@@ -126,7 +126,7 @@ func TestLostServerLeavesOutcomeUnknown(t *testing.T) {
 	r.client.say(call(1, `"name":"echo"`))
 	r.server.hear()
 	r.server.in.Close()
-	r.client.hear(`"isError":true`, "may or may not have run", MetaAuthorizationID)
+	r.client.hear(`"isError":true`, "may or may not have run", metaAuthorizationID)
 	r.wantLedger("echo:unknown")
 	equal(t, len(r.server.lines), 0)
 }
@@ -200,7 +200,7 @@ func TestIdenticalCallsNeedAnApprovalEach(t *testing.T) {
 	r.client.say(call(1, `"name":"pay"`), call(2, `"name":"pay"`))
 	r.Approve()
 	r.server.say(reply(at(r.server.hear(), "id"), ""))
-	r.client.hear(MetaAuthorizationID)
+	r.client.hear(metaAuthorizationID)
 	r.Run("deny", r.AwaitRequest(), "--reason", "once is enough")
 	r.client.hear(`"isError":true`, "once is enough")
 	r.wantQuiet()
@@ -226,7 +226,7 @@ func TestNothingRunsWithoutALiveCaller(t *testing.T) {
 	r.client.say(cancellation(1))
 	r.wantQuiet()
 	r.Run("approve", "--yes", request)
-	contains(t, r.run(`"name":"echo"`, ""), MetaAuthorizationID)
+	contains(t, r.run(`"name":"echo"`, ""), metaAuthorizationID)
 	r.wantQuiet()
 	r.wantLedger("echo:succeeded")
 }
@@ -254,9 +254,9 @@ func TestEachRoundIsAuthorizedUnderTheFirstApproval(t *testing.T) {
 	r.Approve()
 	r.server.hear()
 	r.server.say(reply(1, `"resultType":"input_required","requestState":"s"`))
-	r.client.hear(`"requestState":"s"`, MetaAuthorizationID)
+	r.client.hear(`"requestState":"s"`, metaAuthorizationID)
 	const round = `"name":"pay","requestState":"s","inputResponses":{"q":{"action":"accept"}},` + modernMeta
-	contains(t, r.run(round, `"resultType":"complete"`), MetaAuthorizationID)
+	contains(t, r.run(round, `"resultType":"complete"`), metaAuthorizationID)
 
 	r.client.say(call(2, round))
 	r.AwaitRequest() // a replayed round is a new call
@@ -339,4 +339,20 @@ func TestTaskRoundCannotBeContinuedByASecondCall(t *testing.T) {
 		contains(t, refusal, "requestState must be a string")
 	}
 	r.wantLedger("pay:unknown")
+}
+
+func TestLargeRequestsInFlightAreBounded(t *testing.T) {
+	g, large := New(nil, 0, nil), &message{id: "1", raw: make([]byte, maxLargeBytes/8)}
+	admit := func(m *message) (*request, []byte) { return g.admit(t.Context(), g.newExchange(), m) }
+	first, _ := admit(large)
+	for range 7 {
+		admit(large)
+	}
+	_, refusal := admit(large)
+	contains(t, string(refusal), "256 MiB")
+	_, refusal = admit(&message{id: "1", raw: make([]byte, largeRequest)})
+	equal(t, string(refusal), "")
+	g.take(first)
+	_, refusal = admit(large)
+	equal(t, string(refusal), "")
 }

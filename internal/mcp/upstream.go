@@ -110,8 +110,8 @@ func isOurTrouble(status int) bool {
 
 // fromBody relays a response that is not a stream. It leaves no request open; r may be nil.
 func (g *Gateway) fromBody(c client, r *request, response *http.Response) {
-	body, err := io.ReadAll(io.LimitReader(response.Body, MaxMessage+1))
-	if len(body) > MaxMessage {
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxMessage+1))
+	if len(body) > maxMessage {
 		err = errTooLong
 	}
 	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\uFEFF")))
