@@ -31,8 +31,9 @@ type Request struct {
 	Arguments    jcs.Value
 	// Extra holds whatever else the call has, such as a later round's answers. Show it too.
 	Extra jcs.Value
-	// Proposal says that the Declaration is the agent's PIC proposal, which should then be shown.
-	Proposal              bool
+	// Proposal holds the rest of the agent's PIC proposal, if it made one: all but
+	// the intent, and the action, which is this call. Show it too.
+	Proposal              jcs.Value
 	Declaration, ToolCall jcs.Value
 
 	CreatedAt, ExpiresAt time.Time
@@ -67,7 +68,8 @@ func (r *Request) describe() (err error) {
 	if r.call, err = evidence.NewCall(r.Declaration, r.ToolCall); err != nil {
 		return err
 	}
-	if _, r.Proposal, err = pic.Declared(r.Declaration); err != nil {
+	_, proposed, err := pic.Declared(r.Declaration)
+	if err != nil {
 		return err
 	}
 	var tool, server, impact, rule, intent jcs.Value
@@ -78,7 +80,8 @@ func (r *Request) describe() (err error) {
 		return member
 	}
 	r.Arguments, tool = take("arguments"), take("name")
-	if r.Proposal {
+	if proposed {
+		r.Proposal = r.Declaration.With("intent", jcs.Value{}).With("action", jcs.Value{})
 		server, impact, rule, intent = take("server"), take("impact"), take("rule"), r.Declaration.Get("intent")
 	} else if unknown, closed := r.Declaration.Fields([]string{"server", "impact", "rule", "intent"}, &server, &impact, &rule, &intent); !closed {
 		return fmt.Errorf("its declaration has the member %.80q", unknown)

@@ -73,3 +73,13 @@ func TestApproverRefusesWhatTheGateWouldDiscard(t *testing.T) {
 	_, err = f.person.Deny(t.Context(), id, shown, "")
 	is(t, err, ledger.ErrAnswered)
 }
+
+// A proposal's action is not shown, so it must be the call that is.
+func TestReviewRefusesAProposalForAnotherCall(t *testing.T) {
+	f := newFixture(t, gate.Config{})
+	id := f.queue(proposed(t, payment(), "money", f.vouchedInvoice()))
+	f.tamper(`UPDATE tallystick_requests SET object = replace(object, '"args":{"amount":100}', '"args":{"amount":1}')`)
+	_, err := gate.Review(t.Context(), f.person.Ledger, id)
+	is(t, err, gate.ErrMalformedRequest)
+	contains(t, err.Error(), "action")
+}

@@ -84,7 +84,7 @@ func TestProposalCannotSlipUnderAnApproversBounds(t *testing.T) {
 	r := f.review(f.queue(c))
 	contains(t, f.logs.String(), "outside its bounds")
 
-	equal(t, fmt.Sprintln(r.Proposal, r.Server, r.Impact, r.Rule, r.Intent, r.Extra.IsZero()), "true bank money 5 settle up true\n")
+	equal(t, fmt.Sprintln(r.Proposal.Get("impact"), r.Server, r.Impact, r.Rule, r.Intent, r.Extra.IsZero()), "\"read\" bank money 5 settle up true\n")
 	listed, err := f.person.Ledger.Pending(t.Context())
 	testkit.Check(t, err)
 	equal(t, listed[0].Impact, "money")

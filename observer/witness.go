@@ -92,6 +92,7 @@ func (w *Witness) serve(r *http.Request) (reply []byte, status int, err error) {
 	if r.Method != http.MethodPost || path != beginPath && path != endPath && path != cancelPath {
 		return nil, http.StatusNotFound, fmt.Errorf("this is a Tallystick observer; it takes POST at %s, %s and %s", beginPath, endPath, cancelPath)
 	}
+	r.Pattern = r.Method + " " + path // as a ServeMux would, for the server's log and metrics
 	now, err := gateClock(r.Header.Get("Date"))
 	if err != nil {
 		return nil, http.StatusBadRequest, err

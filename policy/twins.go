@@ -12,17 +12,9 @@ import (
 	"github.com/tallystick-project/tallystick/jcs"
 )
 
-// A TwinError reports two members of one object whose names differ only in
-// case. A program that ignores case reads them as one, and may take either value.
-type TwinError struct{ First, Second string }
-
-func (e *TwinError) Error() string {
-	return fmt.Sprintf("the members %.64q and %.64q differ only in case", e.First, e.Second)
-}
-
-// CheckTwins returns a [*TwinError] if an object in v has two names that are
-// equal under Unicode simple folding, as in Go's encoding/json. It looks depth
-// levels down: 1 for v's own members, [jcs.MaxDepth] for all.
+// CheckTwins returns an error if an object in v has two names that are equal under
+// Unicode simple folding. A reader such as Go's encoding/json may take either value.
+// It looks depth levels down: 1 for v's own members, [jcs.MaxDepth] for all.
 func CheckTwins(v jcs.Value, depth int) error {
 	// One pass over the canonical text: walking members would read a value
 	// again for each level above it.
@@ -40,7 +32,7 @@ func CheckTwins(v jcs.Value, depth int) error {
 			slices.SortFunc(closed, func(a, b name) int { return strings.Compare(a.folded, b.folded) })
 			for k := 1; k < len(closed); k++ {
 				if a, b := closed[k-1], closed[k]; a.folded == b.folded {
-					return &TwinError{min(a.own, b.own), max(a.own, b.own)}
+					return fmt.Errorf("the members %.64q and %.64q differ only in case", min(a.own, b.own), max(a.own, b.own))
 				}
 			}
 			names, open = names[:start], open[:len(open)-1]

@@ -70,10 +70,11 @@ func showRequest(w io.Writer, r *gate.Request) error {
 	field("Rule", rule)
 	field("Expires", "in "+roughly(time.Until(r.ExpiresAt)))
 	field("Digest", r.Digest.String())
-	if r.Proposal {
-		section("Proposal, in the agent's own words", r.Declaration.With("action", jcs.Value{})) // the action is the call below
-	} else if r.Intent != "" {
+	if r.Intent != "" {
 		section("In the agent's own words", jcs.Object(jcs.M("intent", jcs.String(r.Intent))))
+	}
+	if !r.Proposal.IsZero() {
+		section("What the agent's proposal claims", r.Proposal)
 	}
 	if r.Arguments.Equal(jcs.Object()) {
 		section("No arguments", r.Arguments)
@@ -106,5 +107,5 @@ func roughly(d time.Duration) string {
 	if d < time.Minute {
 		return max(d, 0).Truncate(time.Second).String()
 	}
-	return strings.TrimSuffix(d.Round(time.Minute).String(), "0s")
+	return strings.Replace(strings.TrimSuffix(d.Round(time.Minute).String(), "0s"), "h0m", "h", 1)
 }

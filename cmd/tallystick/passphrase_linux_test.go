@@ -79,3 +79,25 @@ func TestInitOnATerminal(t *testing.T) {
 		})
 	}
 }
+
+func TestMistypedPassphraseIsAskedForAgain(t *testing.T) {
+	dir := statedir.Dir(filepath.Join(t.TempDir(), "state"))
+	testkit.Check(t, dir.Create(statedir.Setup{Policy: []byte("default: ask"), Person: "ops", Passphrase: []byte("sesame")}))
+	call := filepath.Join(t.TempDir(), "call.json")
+	testkit.Check(t, os.WriteFile(call, []byte(`{"name":"pay"}`), 0o600))
+	for typed, want := range map[string]string{"a\nb\nsesame\n": `"authorizer":"ops"`, "a\nb\nc\n": "wrong passphrase"} {
+		keyboard, terminal, err := pty.Open()
+		testkit.Check(t, err)
+		defer keyboard.Close()
+		defer terminal.Close()
+		_, err = keyboard.WriteString(typed)
+		testkit.Check(t, err)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		cmd := exec.CommandContext(ctx, testkit.Binary(t), "authorize", "--dir", string(dir), "--impact", "money", call)
+		cmd.Stdin = terminal
+		if shown, _ := cmd.CombinedOutput(); !strings.Contains(string(shown), want) || strings.Count(string(shown), "Try again") != 2 {
+			t.Errorf("typing %q shows:\n%s", typed, shown)
+		}
+	}
+}

@@ -100,18 +100,26 @@ func isTrusted(store *trust.Store, public ed25519.PublicKey, role trust.Role) bo
 }
 
 func (c *keyChoice) unlock(file *trust.KeyFile, path string) (private crypto.Signer, err error) {
-	var passphrase []byte
+	try := func(passphrase []byte, err error) (crypto.Signer, error) {
+		if err != nil {
+			return nil, err
+		}
+		return file.Unlock(passphrase)
+	}
 	switch {
-	case file.Encrypted && *c.passphraseFile != "":
-		passphrase, err = readPassphraseFile(*c.passphraseFile)
-	case file.Encrypted:
-		passphrase, err = c.app.askPassphrase("Passphrase for " + path + ": ")
+	case !file.Encrypted:
+		private, err = file.Unlock(nil)
+	case *c.passphraseFile != "":
+		private, err = try(readPassphraseFile(*c.passphraseFile))
+	default:
+		private, err = try(c.app.askPassphrase("Passphrase for " + path + ": "))
+		// People expect to be asked again, and would type it into their shell.
+		for tries := 1; tries < 3 && errors.Is(err, trust.ErrWrongPassphrase); tries++ {
+			private, err = try(c.app.askPassphrase("Wrong passphrase. Try again: "))
+		}
 	}
 	if errors.Is(err, errNoTerminal) {
 		err = withHint(err, "run this in a terminal, or give --passphrase-file FILE, or ssh-add the key and give --key ssh-agent")
-	}
-	if err == nil {
-		private, err = file.Unlock(passphrase)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)

@@ -86,6 +86,21 @@ func TestAllThatIsSignedIsShown(t *testing.T) {
 	wantText(t, f.get(""), "-tail", "bank", "money", "Line 4", "The agent&#39;s words", "Trust me", "inputResponses.confirm", "yes please")
 }
 
+func TestProposalIsShownAsTheAgentsClaimAndRepeatsNothing(t *testing.T) {
+	f := newFixture(t)
+	call, err := evidence.NewCall(
+		sample.JSON(t, `{"protocol":"PIC/1.0","intent":"Settle up","impact":"read","provenance":[],"claims":[{"text":"It is due","evidence":[]}],"action":{"tool":"pay","args":{"to":"acme"}}}`),
+		sample.JSON(t, `{"name":"pay","arguments":{"to":"acme"},"server":"bank","impact":"money"}`))
+	testkit.Check(t, err)
+	_, _, err = f.writer.Ask(t.Context(), "bank", call, time.Now().Unix()+3600)
+	testkit.Check(t, err)
+	page := f.get("")
+	wantText(t, page, "proposal claims", "claims[0].text", "It is due", "money")
+	if strings.Count(page, "Settle up") != 1 || strings.Count(page, "acme") != 1 {
+		t.Errorf("the intent and the arguments should each stand once in %s", page)
+	}
+}
+
 func TestQueueIsPagedAndSearched(t *testing.T) {
 	f := newFixture(t)
 	wantText(t, f.get(""), "0 requests")

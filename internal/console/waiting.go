@@ -77,7 +77,7 @@ func (c *Console) card(ctx context.Context, id string, limit size, query url.Val
 	} else if err != nil {
 		return nil, err
 	}
-	var words, names, proposal jcs.Value
+	var words, names jcs.Value
 	if r.Intent != "" {
 		words = jcs.String(r.Intent)
 	}
@@ -86,16 +86,13 @@ func (c *Console) card(ctx context.Context, id string, limit size, query url.Val
 			names = jcs.Object(jcs.M("tool", jcs.String(r.Tool)), jcs.M("server", jcs.String(r.Server)), jcs.M("impact", jcs.String(r.Impact)))
 		}
 	}
-	if r.Proposal {
-		proposal = r.Declaration
-	}
 	m := sheets{page: "request?id=" + url.QueryEscape(id), query: query, limit: limit}
 	shown := &card{Request: r, Words: m.of("intent", "The agent's words", words)}
 	shown.Sheets = slices.DeleteFunc([]*sheet{
 		m.of("names", "Names in full", names),
 		m.of("arguments", "Arguments", r.Arguments),
 		m.of("extra", "Also in the call", r.Extra),
-		m.of("proposal", "The agent's proposal", proposal),
+		m.of("proposal", "What the agent's proposal claims", r.Proposal),
 	}, func(s *sheet) bool { return s == nil })
 	shown.Whole = (shown.Words == nil || shown.Words.Whole()) && !slices.ContainsFunc(shown.Sheets, func(s *sheet) bool { return !s.Whole() })
 	return shown, m.err
