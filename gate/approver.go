@@ -68,7 +68,7 @@ func (r *Request) describe() (err error) {
 	if r.call, err = evidence.NewCall(r.Declaration, r.ToolCall); err != nil {
 		return err
 	}
-	_, proposed, err := pic.Declared(r.Declaration)
+	declared, proposed, err := pic.Declared(r.Declaration)
 	if err != nil {
 		return err
 	}
@@ -94,6 +94,8 @@ func (r *Request) describe() (err error) {
 	switch {
 	case r.Tool == "" || r.Impact == "" || r.Arguments.Kind() != jcs.KindObject:
 		return errors.New("it lacks a tool, an impact or arguments")
+	case proposed && (declared.Tool != r.Tool || !declared.Args.Equal(r.Arguments)):
+		return errors.New("its proposal's action is not the call")
 	case !server.IsZero() && r.Server == "", !intent.IsZero() && intent.Kind() != jcs.KindString, !rule.IsZero() && (!whole || line < 1):
 		return errors.New("its server, intent or rule is of the wrong type")
 	}
