@@ -77,8 +77,8 @@ func (a *app) answerCommand(decision bridge.Decision, cmd *cobra.Command) *cobra
 			return withHint(fmt.Errorf("request %s: %w", id, ledger.ErrChanged), "tallystick pending %s shows it and its digest", id)
 		}
 		screen := a.stdout
-		if *format == formatJSON {
-			screen = a.stderr
+		if *format == formatJSON || display.IsTerminal(a.stderr) {
+			screen = a.stderr // where the question is, even if the output goes elsewhere
 		}
 		if err := showRequest(screen, r); err != nil {
 			return err
