@@ -13,8 +13,8 @@ import (
 	"github.com/tallystick-project/tallystick/jcs"
 )
 
-// maxKept is how many bytes of large objects stay parsed in memory, which spares them a second reading.
-const maxKept = 48 << 20
+// Large objects stay parsed in memory, up to maxKept bytes, which spares them a second reading.
+const large, maxKept = 1 << 20, 48 << 20
 
 // A reader is Verify's first pass: it sorts objects into spools, and proves the log.
 type reader struct {
@@ -123,7 +123,7 @@ func (o *Object) errUnidentified() error {
 }
 
 func (rd *reader) sort(it item, g glimpse) (err error) {
-	if g.err == nil && len(it.data) >= batchSize && rd.keptSize+len(it.data) <= maxKept {
+	if g.err == nil && len(it.data) >= large && rd.keptSize+len(it.data) <= maxKept {
 		rd.kept, rd.keptSize = append(rd.kept, g.object), rd.keptSize+len(it.data)
 		it.data, it.kept = nil, uint32(len(rd.kept))
 	}

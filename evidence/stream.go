@@ -31,7 +31,7 @@ type Progress struct {
 // An observation, a record or a checkpoint may stand anywhere after or before its
 // call, so there are three passes: read everything and prove the log, verify the
 // records, then judge the calls. Between them, evidence past a few megabytes waits in
-// private temporary files, and memory holds about 60 bytes a call.
+// private temporary files, and memory holds about 100 bytes a call.
 func (v *Verifier) Verify(ctx context.Context, sources []Source, emit func(*Result) error) (*Summary, error) {
 	r := &run{
 		Verifier: v, sources: sources, now: time.Now().Unix(),

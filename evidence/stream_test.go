@@ -249,3 +249,11 @@ func TestAFailedWitnessIsNamedAsTheCause(t *testing.T) {
 		t.Errorf("got %+v", r.Finding)
 	}
 }
+
+func TestLargeObjectsAreJudgedLikeSmallOnes(t *testing.T) {
+	f := newFixture(t)
+	memo := jcs.Object(jcs.M("memo", jcs.String(strings.Repeat("x", 1<<20))), jcs.M("paid", jcs.Bool(false)))
+	changed := f.Call(t, "b", "allow", memo)
+	changed.ToolCall = f.call("b").ToolCall
+	f.want("a contradicted; b mismatch/tool-call-digest-mismatch; exit 3", lines(f.export(f.Observation(t, "a", memo), f.Call(t, "a", "allow", memo), changed)...))
+}

@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/tallystick-project/tallystick/bridge"
@@ -32,15 +31,13 @@ func benchmarkVerify(b *testing.B, keys []trust.Entry, calls int, write func(i i
 	binary := testkit.Binary(b)
 	args := append([]string{"verify", path, "--format=json", "--trust", writeStore(b, sample.Store(b, keys)), "--at", fmt.Sprint(sample.Time + 2)}, flags...)
 
-	var peak int64
+	var peak float64
 	for b.Loop() {
-		cmd := exec.Command(binary, args...)
-		testkit.Check(b, cmd.Run())
-		peak = max(peak, cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)
+		peak = max(peak, runToEnd(b, exec.Command(binary, args...)))
 	}
 	b.ReportMetric(float64(b.Elapsed())/float64(b.N*calls)/float64(testkit.V()), "V/call")
 	if calls > 1 {
-		b.ReportMetric(float64(peak)/1024, "MB-resident")
+		b.ReportMetric(peak, "MB-resident")
 	}
 }
 
