@@ -105,7 +105,7 @@ func benchmarkScale(b *testing.B, fresh place) {
 			path, ctx, next := fresh(b), b.Context(), unverifiable()
 			w := newWriter(b, path)
 			grow(b, w, calls, next)
-			id := must(w.Calls(ctx, Filter{Before: int64(calls / 2)}))[0].ID
+			id := testkit.Must(w.Calls(ctx, Filter{Before: int64(calls / 2)}))[0].ID
 			measure(b, "lookup", func() error { return errOf(w.Entries(ctx, id)) })
 			measure(b, "extract", func() error { return w.Extract(ctx, io.Discard, ExportOptions{}, id) })
 			measure(b, "page", func() error { return errOf(w.Calls(ctx, Filter{})) })
@@ -115,7 +115,7 @@ func benchmarkScale(b *testing.B, fresh place) {
 			b.Run("append", func(b *testing.B) { appendFrom(b, 1, w) })
 			testkit.Check(b, w.Close())
 			measure(b, "open-append-close", func() error {
-				w := must(OpenWriter(ctx, path, gateKey, trusted))
+				w := testkit.Must(OpenWriter(ctx, path, gateKey, trusted))
 				defer w.Close()
 				return w.Append(ctx, next())
 			})
@@ -126,11 +126,11 @@ func benchmarkScale(b *testing.B, fresh place) {
 // BenchmarkVerify compares a ledger with the same calls as loose evidence.
 func BenchmarkVerify(b *testing.B) {
 	w, ctx := newWriter(b, newFile(b)), b.Context()
-	loose := must(os.Create(filepath.Join(b.TempDir(), "loose.jsonl")))
+	loose := testkit.Must(os.Create(filepath.Join(b.TempDir(), "loose.jsonl")))
 	defer loose.Close()
 	grow(b, w, *largeLedger, func() Entry {
 		e := allowed(newID())
-		must(loose.Write(append(e.Object.AppendJSON(nil), '\n')))
+		testkit.Must(loose.Write(append(e.Object.AppendJSON(nil), '\n')))
 		return e
 	})
 	v := &evidence.Verifier{Trust: trusted, At: time.Unix(then, 0)}
@@ -146,10 +146,10 @@ func BenchmarkVerify(b *testing.B) {
 			for b.Loop() {
 				var s *evidence.Summary
 				if kind == "ledger" {
-					s = must(w.Verify(ctx, v, discard))
+					s = testkit.Must(w.Verify(ctx, v, discard))
 				} else {
-					must(loose.Seek(0, io.SeekStart))
-					s = must(v.Verify(ctx, []evidence.Source{{Reader: loose}}, discard))
+					testkit.Must(loose.Seek(0, io.SeekStart))
+					s = testkit.Must(v.Verify(ctx, []evidence.Source{{Reader: loose}}, discard))
 				}
 				if s.Verified != *largeLedger {
 					b.Fatalf("got %+v", s)

@@ -107,7 +107,7 @@ func (l *Ledger) matches(ctx context.Context, f Filter) (calls []Call, err error
 	return calls, nil
 }
 
-// candidates is exact but for Search, which it finds anywhere in an entry.
+// candidates is exact but for Search, whose start it finds anywhere in an entry.
 // It returns the newest f.Limit, or else all of them, oldest first.
 func (l *Ledger) candidates(ctx context.Context, f Filter, newest bool) (calls []Call, err error) {
 	query, args := f.sql(l.store.dialect().like)
@@ -115,7 +115,7 @@ func (l *Ledger) candidates(ctx context.Context, f Filter, newest bool) (calls [
 		args = append(args, f.Limit)
 		query += " DESC LIMIT $" + strconv.Itoa(len(args))
 	}
-	err = l.read(ctx, query, args, func(rows *sql.Rows) error {
+	err = l.stream(ctx, query, args, func(rows *sql.Rows) error {
 		var c Call
 		err := rows.Scan(&c.Cursor, &c.ID, &c.Tool, &c.Server, &c.Time, &c.Decision, &c.Dispatched)
 		calls = append(calls, c)
@@ -146,7 +146,8 @@ func (f Filter) sql(like string) (query string, args []any) {
 	where(f.Since != 0, "time >= ?", f.Since)
 	where(f.Until != 0, "time <= ?", f.Until)
 	where(f.Tool != "", "tool "+like, strings.ReplaceAll(literal.Replace(label(f.Tool, maxLabel)), "*", "%"))
-	where(f.Search != "", "object "+like, "%"+literal.Replace(label(asStored(f.Search), math.MaxInt))+"%")
+	search := asStored(f.Search) // its start will do, as SQLite limits a pattern's length
+	where(f.Search != "", "object "+like, "%"+literal.Replace(strings.ToValidUTF8(search[:min(len(search), maxLabel)], ""))+"%")
 	return query, args
 }
 

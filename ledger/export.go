@@ -39,17 +39,17 @@ func (l *Ledger) snapshot(ctx context.Context) (h head, end int64, err error) {
 // scan calls each with the entries before end, in order. Its arguments last
 // until it returns. Short queries keep a slow reader from pinning the
 // write-ahead log for a whole export.
-func scan(ctx context.Context, from reader, end int64, each func(policy, object []byte) error) error {
+func scan(ctx context.Context, read readFunc, end int64, each func(policy, object []byte) error) error {
 	const page = 2048
-	for last, read := int64(math.MinInt64), page; read == page; {
-		read = 0
+	for last, count := int64(math.MinInt64), page; count == page; {
+		count = 0
 		var policy, object sql.RawBytes
-		err := from.read(ctx, `SELECT idx, policy, object FROM tallystick_entries WHERE idx > $1 AND idx < $2 ORDER BY idx LIMIT $3`,
+		err := read(ctx, `SELECT idx, policy, object FROM tallystick_entries WHERE idx > $1 AND idx < $2 ORDER BY idx LIMIT $3`,
 			[]any{last, end, page}, func(rows *sql.Rows) error {
 				if err := rows.Scan(&last, &policy, &object); err != nil {
 					return err
 				}
-				read++
+				count++
 				return each(policy, object)
 			})
 		if err != nil {
@@ -114,7 +114,7 @@ func (l *Ledger) Export(ctx context.Context, w io.Writer, options ExportOptions)
 		return err
 	}
 	out := newExporter(w, options)
-	if err := scan(ctx, l, end, func(_, object []byte) error {
+	if err := scan(ctx, l.stream, end, func(_, object []byte) error {
 		if !options.Withhold {
 			return out.line(object)
 		}

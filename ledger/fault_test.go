@@ -92,7 +92,7 @@ func testStorageFaults(t *testing.T, fresh place) {
 		for n, reached := int64(1), true; reached; n++ {
 			if !t.Run(fmt.Sprint("after=", after, "/", n), func(t *testing.T) {
 				location := fresh(t)
-				l := must(connect(location))
+				l := testkit.Must(connect(location))
 				f := &faulty{Connector: l.store, after: after}
 				f.countdown.Store(n)
 				testkit.Check(t, l.db.Close())
@@ -152,7 +152,7 @@ func TestMain(m *testing.M) {
 	if location == "" {
 		os.Exit(m.Run())
 	}
-	w := must(OpenWriter(context.Background(), location, gateKey, trusted))
+	w := testkit.Must(OpenWriter(context.Background(), location, gateKey, trusted))
 	slots := make(chan struct{}, 4)
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
 		slots <- struct{}{}
@@ -171,10 +171,10 @@ func TestMain(m *testing.M) {
 }
 
 func startChild(t *testing.T, location string, ids []string) (*exec.Cmd, *bufio.Reader) {
-	child := exec.CommandContext(t.Context(), must(os.Executable()))
+	child := exec.CommandContext(t.Context(), testkit.Must(os.Executable()))
 	child.Env = append(os.Environ(), "LEDGER_TEST_CHILD="+location)
 	child.Stdin, child.Stderr = strings.NewReader(strings.Join(ids, "\n")), os.Stderr
-	acknowledged := bufio.NewReader(must(child.StdoutPipe()))
+	acknowledged := bufio.NewReader(testkit.Must(child.StdoutPipe()))
 	testkit.Check(t, child.Start())
 	return child, acknowledged
 }
@@ -193,11 +193,11 @@ func testKilled(t *testing.T, fresh place) {
 	for round := range 16 {
 		child, out := startChild(t, location, newIDs(2000))
 		if round >= 4 { // the first few die while starting, or making the ledger
-			must(out.Peek(1))
+			testkit.Must(out.Peek(1))
 		}
 		time.Sleep(time.Duration(random.Int64N(int64(20 * time.Millisecond))))
 		testkit.Check(t, child.Process.Kill())
-		acknowledged = append(acknowledged, strings.Fields(string(must(io.ReadAll(out))))...)
+		acknowledged = append(acknowledged, strings.Fields(string(testkit.Must(io.ReadAll(out))))...)
 		_ = child.Wait() // it was killed
 	}
 	logged := wantWhole(t, newWriter(t, location).Ledger)
@@ -217,7 +217,7 @@ func testProcessesRace(t *testing.T, fresh place) {
 	}
 	var won []string
 	for child, out := range children {
-		won = append(won, strings.Fields(string(must(io.ReadAll(out))))...)
+		won = append(won, strings.Fields(string(testkit.Must(io.ReadAll(out))))...)
 		testkit.Check(t, child.Wait())
 	}
 	slices.Sort(won)
@@ -230,7 +230,7 @@ func testProcessesRace(t *testing.T, fresh place) {
 func TestDiskFull(t *testing.T) {
 	w, ctx := newWriter(t, newFile(t)), t.Context()
 	fill(t, w, 1)
-	must(w.session.exec(ctx, "PRAGMA max_page_count = 1")) // which SQLite raises to the present size
+	testkit.Must(w.session.exec(ctx, "PRAGMA max_page_count = 1")) // which SQLite raises to the present size
 	big := decided(unsigned("write_file", strings.Repeat("x", 1<<16)), "big", "allow", then)
 	if err := w.Append(ctx, big); err == nil || !strings.Contains(err.Error(), "disk is full") {
 		t.Fatalf("got %v, want a full disk", err)
@@ -243,10 +243,13 @@ func TestDiskFull(t *testing.T) {
 func TestPostgresRestart(t *testing.T) {
 	cluster, ctx := pgtest.Start(t), t.Context()
 	location := cluster.NewDatabase(t)
+	if _, err := OpenWriter(ctx, location+"_misspelt", gateKey, trusted); err == nil || !strings.Contains(err.Error(), "names no schema") {
+		t.Errorf("with no such schema, got %v", err)
+	}
 	// Only a notification can wake this writer's waiter.
-	l := must(connect(location))
+	l := testkit.Must(connect(location))
 	l.store = neverPolls{l.store}
-	w := must(startWriter(ctx, l, gateKey, trusted))
+	w := testkit.Must(startWriter(ctx, l, gateKey, trusted))
 	defer w.Close()
 	fill(t, w, 1)
 	r := ask(t, w, "files", unsigned("pay", "1"))
@@ -271,6 +274,23 @@ func TestPostgresRestart(t *testing.T) {
 	testkit.Check(t, newReader(t, location).Answer(ctx, r.ID, r.Digest(), approval(r).Object.Bridge, ""))
 	testkit.Check(t, <-woken)
 	wantEqual(t, "calls", len(wantWhole(t, newReader(t, location))), 2)
+}
+
+func TestPostgresStopsAnswering(t *testing.T) {
+	ctx, location := t.Context(), pgtest.Start(t).NewDatabase(t)
+	locker := testkit.Must(newWriter(t, location).db.BeginTx(ctx, nil))
+	defer func() { testkit.Check(t, locker.Rollback()) }()
+	testkit.Must(locker.ExecContext(ctx, `LOCK tallystick_memos, tallystick_entries`))
+	l := newReader(t, location)
+	l.store = impatient{l.store}
+	wantErr(t, errOf(l.Memo(ctx, "key")), ErrBusy)
+	wantErr(t, errOf(l.Entries(ctx, "id")), ErrBusy)
+}
+
+type impatient struct{ store }
+
+func (impatient) bound(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, 100*time.Millisecond)
 }
 
 type neverPolls struct{ store }

@@ -29,7 +29,7 @@ var (
 	ErrBusy      = errors.New("the ledger is busy")
 	ErrUncertain = errors.New("the commit failed, and may or may not have been stored")
 	ErrCorrupt   = errors.New("the ledger has been altered")
-	ErrUntrusted = errors.New("the ledger's checkpoint is not signed by a trusted executor")
+	ErrUntrusted = errors.New("nothing vouches for the ledger")
 	ErrNewer     = errors.New("the ledger was written by a newer version")
 	ErrMoved     = errors.New("the ledger has moved")
 	ErrClosed    = errors.New("the ledger is closed")
@@ -125,6 +125,14 @@ func (l *Ledger) Ping(ctx context.Context) error {
 		return err
 	}
 	return h.inService()
+}
+
+// Ping reports whether an append would be taken now. It goes through a commit that changes nothing.
+func (w *Writer) Ping(ctx context.Context) error {
+	return w.submit(ctx, &job{first: func(ctx context.Context, s *session, _ *head) error {
+		_, err := s.exec(ctx, `UPDATE tallystick_head SET size = size WHERE false`) // only a write finds out a read-only file
+		return err
+	}})
 }
 
 // Close lets a commit in progress finish, and fails what has not begun.

@@ -29,7 +29,7 @@ func TestBadLocationsKeepTheirPasswords(t *testing.T) {
 		}
 	}
 	for _, location := range []string{"postgres://u:hunter2@127.0.0.1:9/db", "postgresql://127.0.0.1:9/db?user=u&password=hunter2"} {
-		l := must(connect(location))
+		l := testkit.Must(connect(location))
 		wantEqual(t, "name", l.String(), "postgres://u@127.0.0.1:9/db")
 		testkit.Check(t, l.Close())
 	}
@@ -44,10 +44,10 @@ func TestFilesArePrivateAndSynced(t *testing.T) {
 		testkit.Check(t, readOne(t.Context(), w.session, "PRAGMA "+pragma, nil, &got))
 		wantEqual(t, pragma, got, want)
 	}
-	files := must(os.ReadDir(filepath.Dir(path)))
+	files := testkit.Must(os.ReadDir(filepath.Dir(path)))
 	wantEqual(t, "files", len(files), 3)
 	for _, file := range files {
-		if mode := must(file.Info()).Mode(); mode != 0o600 && runtime.GOOS != "windows" {
+		if mode := testkit.Must(file.Info()).Mode(); mode != 0o600 && runtime.GOOS != "windows" {
 			t.Errorf("%s has mode %v", file.Name(), mode)
 		}
 	}
@@ -59,8 +59,8 @@ func TestOtherFilesAreLeftUntouched(t *testing.T) {
 		"not a ledger":  `CREATE TABLE recipes (name)`,
 	} {
 		path := filepath.Join(t.TempDir(), "other.db")
-		db := must(sql.Open("sqlite", path))
-		must(db.Exec(content))
+		db := testkit.Must(sql.Open("sqlite", path))
+		testkit.Must(db.Exec(content))
 		testkit.Check(t, db.Close())
 		before := testkit.ReadFile(t, path)
 		if _, err := OpenWriter(t.Context(), path, gateKey, trusted); err == nil || !strings.Contains(err.Error(), want) {
@@ -79,6 +79,7 @@ func TestFileRemovedUnderWriter(t *testing.T) {
 	fill(t, w, 1)
 	testkit.Check(t, os.Rename(path, path+".old"))
 	wantErr(t, w.Append(t.Context(), allowed("a")), ErrCorrupt)
+	wantErr(t, w.Ping(t.Context()), ErrCorrupt)
 	testkit.Check(t, os.WriteFile(path, nil, 0o600))
 	wantErr(t, w.Append(t.Context(), allowed("a")), ErrCorrupt)
 }

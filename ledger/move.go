@@ -48,9 +48,12 @@ func (l *Ledger) Move(ctx context.Context, location string, store *trust.Store) 
 		})
 	})
 	if err == nil && copied.checkpoint == "" {
-		err = fmt.Errorf("%s: %w", to, ErrExists) // made since the check above
+		err = ErrExists // made since the check above
 	}
-	return Head{copied.checkpoint, copied.size}, err
+	if err != nil {
+		return Head{}, fmt.Errorf("moving to %s: %w", to, err)
+	}
+	return Head{copied.checkpoint, copied.size}, nil
 }
 
 func copyLedger(ctx context.Context, dst, src *session, h head, store *trust.Store) error {
@@ -69,7 +72,7 @@ func copyLedger(ctx context.Context, dst, src *session, h head, store *trust.Sto
 		batch, bytes = batch[:0], 0
 		return err
 	}
-	if err := scan(ctx, src, h.size+1, func(policy, object []byte) error {
+	if err := scan(ctx, src.read, h.size+1, func(policy, object []byte) error {
 		o, err := parseEntry(object)
 		if err != nil {
 			return err

@@ -72,13 +72,16 @@ func (postgresStore) dialect() dialect {
 
 func (postgresStore) find(ctx context.Context, q querier) error {
 	// Unlike to_regclass, this sees tables made while it waited for lockSchema.
-	var found bool
+	var found, nowhere bool
 	err := q.QueryRowContext(ctx, `SELECT EXISTS (SELECT FROM pg_tables
-		WHERE tablename = 'tallystick_head' AND schemaname = ANY (current_schemas(false)))`).Scan(&found)
-	if err == nil && !found {
-		return ErrNoLedger
+		WHERE tablename = 'tallystick_head' AND schemaname = ANY (current_schemas(false))), current_schema() IS NULL`).Scan(&found, &nowhere)
+	switch {
+	case err != nil || found:
+		return err
+	case nowhere:
+		return errors.New("its search_path names no schema that this user can use: check the name, or run CREATE SCHEMA")
 	}
-	return err
+	return ErrNoLedger
 }
 
 func (postgresStore) prepare(context.Context, *sql.DB) error { return nil }

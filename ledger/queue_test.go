@@ -29,7 +29,7 @@ func approval(r *Request) Entry {
 func testApproval(t *testing.T, fresh place) {
 	location, ctx := fresh(t), t.Context()
 	w, approver := newWriter(t, location), newReader(t, location)
-	revision := must(approver.QueueChanged(ctx, -1))
+	revision := testkit.Must(approver.QueueChanged(ctx, -1))
 	changed := make(chan error)
 	go func() { changed <- errOf(approver.QueueChanged(ctx, revision)) }()
 
@@ -41,7 +41,7 @@ func testApproval(t *testing.T, fresh place) {
 	}
 	ask(t, w, "files", unsigned("pay\x00", "50"))
 	other := ask(t, w, "bank", r.Call)
-	pending := must(approver.Pending(ctx))
+	pending := testkit.Must(approver.Pending(ctx))
 	wantEqual(t, "pending", len(pending), 3)
 	wantEqual(t, "first", pending[0].ID+pending[0].Impact+pending[0].Preview, r.ID+`write{"path":"100"}`)
 
@@ -52,14 +52,14 @@ func testApproval(t *testing.T, fresh place) {
 	wantErr(t, errOf(w.Wait(brief, r)), context.DeadlineExceeded)
 
 	woken := make(chan *Request)
-	go func() { woken <- must(w.Wait(ctx, r)) }()
-	shown := must(approver.Request(ctx, r.ID)).Digest()
+	go func() { woken <- testkit.Must(w.Wait(ctx, r)) }()
+	shown := testkit.Must(approver.Request(ctx, r.ID)).Digest()
 	testkit.Check(t, approver.Answer(ctx, r.ID, shown, e.Object.Bridge, "fine"))
 	wantErr(t, approver.Answer(ctx, r.ID, shown, e.Object.Bridge, ""), ErrAnswered)
 	answered := <-woken
 	wantEqual(t, "answer", answered.Answer.String()+answered.Reason, e.Object.Bridge.String()+"fine")
 	wantEqual(t, "expiry", answered.ExpiresAt, e.Time+60)
-	wantEqual(t, "pending", len(must(approver.Pending(ctx))), 2)
+	wantEqual(t, "pending", len(testkit.Must(approver.Pending(ctx))), 2)
 
 	wantErr(t, w.Append(ctx, e, e), ErrNoRequest) // and the failed commit leaves it there
 	testkit.Check(t, w.Append(ctx, e))
@@ -90,7 +90,7 @@ func testExpiry(t *testing.T, fresh place) {
 	testkit.Check(t, err)
 	wantErr(t, errOf(w.Wait(ctx, r)), ErrExpired)
 	wantErr(t, w.Answer(ctx, r.ID, r.Digest(), approval(r).Object.Bridge, ""), ErrExpired)
-	wantEqual(t, "pending", len(must(w.Pending(ctx))), 0)
+	wantEqual(t, "pending", len(testkit.Must(w.Pending(ctx))), 0)
 	if ask(t, w, "files", r.Call).ID == r.ID {
 		t.Fatal("asking again gave the expired request")
 	}
@@ -121,5 +121,5 @@ func testQueueBounds(t *testing.T, fresh place) {
 	wantEqual(t, "full for the last request", full("2"), false)
 	wantEqual(t, "full for one more", full("3"), true)
 	wantEqual(t, "full for one that is there", full("1"), false)
-	wantEqual(t, "pending", len(must(w.Pending(ctx))), MaxRequests)
+	wantEqual(t, "pending", len(testkit.Must(w.Pending(ctx))), MaxRequests)
 }

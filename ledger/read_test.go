@@ -78,9 +78,9 @@ func testCalls(t *testing.T, fresh place) {
 		{Search: "signature", Limit: 1}:      "two",
 		{Search: "' OR ''='"}:                "",
 	} {
-		wantEqual(t, fmt.Sprintf("%+v", f), idsOf(must(w.Calls(ctx, f))), want)
+		wantEqual(t, fmt.Sprintf("%+v", f), idsOf(testkit.Must(w.Calls(ctx, f))), want)
 	}
-	wantEqual(t, "call", must(w.Calls(ctx, Filter{ID: "two"}))[0], Call{3, "two", "readXfile", "files", then + 10, bridge.Deny, false})
+	wantEqual(t, "call", testkit.Must(w.Calls(ctx, Filter{ID: "two"}))[0], Call{3, "two", "readXfile", "files", then + 10, bridge.Deny, false})
 }
 
 func testSearchPages(t *testing.T, fresh place) {
@@ -88,12 +88,12 @@ func testSearchPages(t *testing.T, fresh place) {
 	grow(t, w, 1700, unverifiable()) // enough for three windows
 	var found []Call
 	for f := (Filter{Search: "secret", Limit: 1600, After: 2}); ; f.Before = found[len(found)-1].Cursor {
-		page := must(w.Calls(ctx, f))
+		page := testkit.Must(w.Calls(ctx, f))
 		if found = append(found, page...); len(page) < f.Limit {
 			break
 		}
 	}
-	wantEqual(t, "same as the list", slices.Equal(found, must(w.Calls(ctx, Filter{Limit: 1698}))), true)
+	wantEqual(t, "same as the list", slices.Equal(found, testkit.Must(w.Calls(ctx, Filter{Limit: 1698}))), true)
 }
 
 func testFollow(t *testing.T, fresh place) {
@@ -114,6 +114,14 @@ func testFollow(t *testing.T, fresh place) {
 	wantEqual(t, "calls", idsOf(seen), "call-1 call-2 call-0 new")
 }
 
+func testLongSearch(t *testing.T, fresh place) {
+	w, long := newWriter(t, fresh(t)), "x"+strings.Repeat("é", 30_000)
+	for _, id := range []string{"a", "b"} {
+		testkit.Check(t, w.Append(t.Context(), decided(unsigned("write_file", long+id), id, "allow", then)))
+	}
+	wantEqual(t, "calls", idsOf(testkit.Must(w.Calls(t.Context(), Filter{Search: long + "a"}))), "a")
+}
+
 func testMove(t *testing.T, fresh place) {
 	ctx, from, to := t.Context(), newFile(t), fresh(t)
 	w := newWriter(t, from)
@@ -131,7 +139,7 @@ func testMove(t *testing.T, fresh place) {
 	testkit.Check(t, w.Ping(ctx))
 	edit(t, w.Ledger, `UPDATE tallystick_entries SET object = replace(object, 'sacred', 'secret'), id = id || '-unspent'`)
 
-	wantEqual(t, "head", must(w.Move(ctx, to, trusted)), must(w.Head(ctx)))
+	wantEqual(t, "head", testkit.Must(w.Move(ctx, to, trusted)), testkit.Must(w.Head(ctx)))
 	wantErr(t, errOf(w.Move(ctx, to, trusted)), ErrExists)
 	wantErr(t, errOf(w.Move(ctx, fresh(t), trusted)), ErrMoved)
 	wantErr(t, w.Append(ctx, allowed("a")), ErrMoved)
@@ -140,8 +148,8 @@ func testMove(t *testing.T, fresh place) {
 	moved := newWriter(t, to)
 	wantEqual(t, "export", string(exported(t, moved.Ledger, ExportOptions{})), string(exported(t, w.Ledger, ExportOptions{})))
 	wantErr(t, moved.Append(ctx, allowed("call-1")), ErrSpent)
-	wantEqual(t, "memo", string(must(moved.Memo(ctx, "key"))), "value")
-	wantEqual(t, "request", must(moved.Request(ctx, r.ID)).Digest(), r.Digest())
+	wantEqual(t, "memo", string(testkit.Must(moved.Memo(ctx, "key"))), "value")
+	wantEqual(t, "request", testkit.Must(moved.Request(ctx, r.ID)).Digest(), r.Digest())
 	testkit.Check(t, moved.Seal(ctx, signRecord))
 	all := objects(t, exported(t, moved.Ledger, ExportOptions{}))
 	sealed := all[len(all)-2].ToolTranscript.String()

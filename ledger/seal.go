@@ -73,7 +73,7 @@ func (w *Writer) provenCalls(ctx context.Context, h head, start, end int64) (pol
 		return nil, nil, err
 	}
 	calls = map[jcs.Digest][]trace.Call{}
-	err = w.read(ctx, `SELECT hashes, policy, CASE WHEN spends = 1 AND dispatched THEN object END
+	err = w.stream(ctx, `SELECT hashes, policy, CASE WHEN spends = 1 AND dispatched THEN object END
 		FROM tallystick_entries WHERE idx >= $1 AND idx < $2 ORDER BY idx`, []any{start, end}, func(rows *sql.Rows) error {
 		var stored, policyHash, object sql.RawBytes
 		if err := rows.Scan(&stored, &policyHash, &object); err != nil {

@@ -81,8 +81,12 @@ func (s sqliteStore) Connect(ctx context.Context) (driver.Conn, error) {
 		return nil, err
 	}
 	conn, err := s.Connector.Connect(ctx)
-	if sqliteCode(err) == sqlite3.SQLITE_READONLY_DIRECTORY {
-		return nil, errors.New("its directory is read-only, and SQLite needs to keep a lock file there even to read: copy it elsewhere")
+	const needs = "SQLite needs to keep a lock file there even to read"
+	switch sqliteCode(err) {
+	case sqlite3.SQLITE_READONLY_DIRECTORY:
+		return nil, errors.New("its directory is read-only, and " + needs + ": copy it elsewhere")
+	case sqlite3.SQLITE_IOERR_SHMSIZE:
+		return nil, errors.New("its disk is full or failing, and " + needs + ": free some space")
 	}
 	return conn, err
 }

@@ -164,7 +164,21 @@ type reader interface {
 	read(ctx context.Context, query string, args []any, each func(*sql.Rows) error) error
 }
 
+// A readFunc is such a method by itself.
+type readFunc func(ctx context.Context, query string, args []any, each func(*sql.Rows) error) error
+
+// read is for a lookup, on which a call may be waiting. It gives up on a database that has stopped answering.
 func (l *Ledger) read(ctx context.Context, query string, args []any, each func(*sql.Rows) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	bounded, cancel := l.store.bound(ctx)
+	defer cancel()
+	return ownTimeout(ctx, l.stream(bounded, query, args, each))
+}
+
+// stream is for a query that takes as long as the log is large, or its consumer slow.
+func (l *Ledger) stream(ctx context.Context, query string, args []any, each func(*sql.Rows) error) error {
 	rows, err := l.query(ctx, query, args)
 	if err != nil && ctx.Err() == nil {
 		// If the database has restarted, every idle connection is dead.

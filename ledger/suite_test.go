@@ -44,6 +44,7 @@ var suite = map[string]func(*testing.T, place){
 	"Withhold":             testWithhold,
 	"Calls":                testCalls,
 	"SearchPages":          testSearchPages,
+	"LongSearch":           testLongSearch,
 	"Follow":               testFollow,
 	"SealOnce":             testSealOnce,
 	"SealRefusesEdits":     testSealRefusesEdits,
@@ -81,7 +82,7 @@ var (
 
 func signer(name string) *trust.Signer {
 	seed := jcs.Sum([]byte(name))
-	return must(trust.NewSigner(name, name+".example", ed25519.NewKeyFromSeed(seed[:])))
+	return testkit.Must(trust.NewSigner(name, name+".example", ed25519.NewKeyFromSeed(seed[:])))
 }
 
 // trusting returns a store of the three keys, after changing the gate's.
@@ -91,14 +92,7 @@ func trusting(change func(gate *trust.Entry)) *trust.Store {
 	}
 	gate := entry(gateKey, trust.Executor, trust.Observer)
 	change(&gate)
-	return must(trust.NewStore(gate, entry(nextKey, trust.Executor), entry(approverKey, trust.Authorizer)))
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
+	return testkit.Must(trust.NewStore(gate, entry(nextKey, trust.Executor), entry(approverKey, trust.Authorizer)))
 }
 
 func wantErr(t *testing.T, got, want error) {
@@ -139,17 +133,17 @@ func edit(t testing.TB, l *Ledger, statement string, args ...any) {
 	testkit.Check(t, errOf(l.db.ExecContext(t.Context(), statement, args...)))
 }
 
-func newID() string { return must(uuid.NewV7()).String() }
+func newID() string { return testkit.Must(uuid.NewV7()).String() }
 
 func unsigned(tool, path string) evidence.Object {
-	return must(evidence.NewCall(
+	return testkit.Must(evidence.NewCall(
 		jcs.Object(jcs.M("impact", jcs.String("write")), jcs.M("server", jcs.String("files"))),
 		jcs.Object(jcs.M("name", jcs.String(tool)), jcs.M("arguments", jcs.Object(jcs.M("path", jcs.String(path)))))))
 }
 
 // decided signs a call at a time, for a minute.
 func decided(call evidence.Object, id string, decision bridge.Decision, at int64) Entry {
-	signed := must(call.Authorize(approverKey, bridge.Terms{
+	signed := testkit.Must(call.Authorize(approverKey, bridge.Terms{
 		ID: id, Decision: decision, AuthorizedAt: at, ExpiresAt: at + 60, Tools: []string{call.Tool()}, Impacts: []string{"write"},
 	}))
 	return Entry{Object: signed, Time: at, Dispatched: decision == bridge.Allow}
@@ -164,7 +158,7 @@ func allowed(id string) Entry {
 
 func observed(id string) Entry {
 	result := jcs.Object(jcs.M("result", jcs.Object(jcs.M("status", jcs.String("succeeded")))))
-	return Entry{Object: must(evidence.Observe(gateKey, id, result, then+1)), Time: then + 1}
+	return Entry{Object: testkit.Must(evidence.Observe(gateKey, id, result, then+1)), Time: then + 1}
 }
 
 func signRecord(policy jcs.Digest, calls []trace.Call) (o evidence.Object, err error) {

@@ -107,10 +107,10 @@ func edits(o evidence.Object) []evidence.Object {
 	later.Log = &evidence.Log{Index: o.Log.Index, Time: o.Log.Time + 1, Dispatched: o.Log.Dispatched}
 	flipped.Log = &evidence.Log{Index: o.Log.Index, Time: o.Log.Time, Dispatched: !o.Log.Dispatched}
 	all := []evidence.Object{later, flipped}
-	whole := must(jcs.Parse(o.AppendJSON(nil)))
+	whole := testkit.Must(jcs.Parse(o.AppendJSON(nil)))
 	for name := range whole.Members() {
 		if name != "log" {
-			all = append(all, must(evidence.ParseObject(whole.With(name, jcs.Object()).AppendTo(nil))))
+			all = append(all, testkit.Must(evidence.ParseObject(whole.With(name, jcs.Object()).AppendTo(nil))))
 		}
 	}
 	return all
@@ -129,7 +129,7 @@ func testExtract(t *testing.T, fresh place) {
 		}
 	}
 	testkit.Check(t, w.Append(ctx, observed("call-4")))
-	entries := must(w.Entries(ctx, "call-4"))
+	entries := testkit.Must(w.Entries(ctx, "call-4"))
 	wantEqual(t, "the call comes first", entries[0].IsCall() && entries[1].IsObservation(), true)
 	testkit.Check(t, w.Seal(ctx, signRecord))
 	var out bytes.Buffer
@@ -153,7 +153,7 @@ func testWithhold(t *testing.T, fresh place) {
 func testJudge(t *testing.T, fresh place) {
 	w := sample(t, fresh(t))
 	verdicts := func() (words string) {
-		for _, r := range must(w.Judge(t.Context(), &evidence.Verifier{Trust: trusted}, "blocked", "call-1", "call-0")) {
+		for _, r := range testkit.Must(w.Judge(t.Context(), &evidence.Verifier{Trust: trusted}, "blocked", "call-1", "call-0")) {
 			words += r.ID + ":" + string(r.Authorization) + " "
 		}
 		return words
@@ -170,7 +170,7 @@ func TestSinceCatchesARollback(t *testing.T) {
 	fill(t, w, 1)
 	edit(t, w.Ledger, `VACUUM INTO $1`, backup)
 	testkit.Check(t, w.Append(t.Context(), allowed("embarrassing")))
-	v := &evidence.Verifier{Trust: trusted, Since: must(w.Head(t.Context())).Checkpoint}
+	v := &evidence.Verifier{Trust: trusted, Since: testkit.Must(w.Head(t.Context())).Checkpoint}
 	restored := newWriter(t, backup)
 	for range 3 { // shorter than the checkpoint, as long, and longer
 		_, s := verify(t, v, exported(t, restored.Ledger, ExportOptions{}))
@@ -191,7 +191,7 @@ func TestFixtures(t *testing.T) {
 		w := sample(t, newFile(t))
 		edit(t, w.Ledger, `VACUUM INTO $1`, name+".db") // fails if it exists
 		testkit.Check(t, os.WriteFile(name+".jsonl", exported(t, w.Ledger, ExportOptions{}), 0o644))
-		testkit.Check(t, os.WriteFile("testdata/trust.json", append(must(json.Marshal(trusted, jsontext.WithIndent("  "))), '\n'), 0o644))
+		testkit.Check(t, os.WriteFile("testdata/trust.json", append(testkit.Must(json.Marshal(trusted, jsontext.WithIndent("  "))), '\n'), 0o644))
 	}
 	for version := 1; version <= schemaVersion; version++ {
 		name, path := fmt.Sprint("testdata/v", version), newFile(t)

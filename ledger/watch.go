@@ -75,9 +75,7 @@ func (l *Ledger) poll() {
 		case <-l.life.Done():
 			return
 		}
-		ctx, cancel := l.store.bound(l.life)
-		h, err := readHead(ctx, l, "")
-		cancel()
+		h, err := readHead(l.life, l, "")
 		w.mu.Lock()
 		if err == nil && h != w.head {
 			close(w.changed)

@@ -21,7 +21,7 @@ func testOpenNeverCreates(t *testing.T, fresh place) {
 		wantErr(t, errOf(Open(t.Context(), location)), ErrNoLedger)
 	}
 	newWriter(t, location)
-	wantEqual(t, "size", must(newReader(t, location).Head(t.Context())).Size, 0)
+	wantEqual(t, "size", testkit.Must(newReader(t, location).Head(t.Context())).Size, 0)
 }
 
 func testConcurrentFirstUse(t *testing.T, fresh place) {
@@ -126,7 +126,7 @@ func testUnloggableEntries(t *testing.T, fresh place) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
-	wantEqual(t, "size", must(w.Head(t.Context())).Size, 0)
+	wantEqual(t, "size", testkit.Must(w.Head(t.Context())).Size, 0)
 }
 
 func testCancelWhileLocked(t *testing.T, fresh place) {
@@ -155,12 +155,12 @@ func testMemos(t *testing.T, fresh place) {
 	w = newWriter(t, location)
 	testkit.Check(t, w.Append(ctx, allowed("c")))
 	wantErr(t, errOf(w.Memo(ctx, "old")), ErrNotFound)
-	wantEqual(t, "memo", string(must(w.Memo(ctx, key))), "a")
+	wantEqual(t, "memo", string(testkit.Must(w.Memo(ctx, key))), "a")
 	testkit.Check(t, w.Remember(ctx, Memo{key, []byte("b"), first.Remember[0].ExpiresAt}))
-	wantEqual(t, "memo", string(must(w.Memo(ctx, key))), "b")
+	wantEqual(t, "memo", string(testkit.Must(w.Memo(ctx, key))), "b")
 	testkit.Check(t, w.Append(ctx, result))
 	wantErr(t, w.Append(ctx, result), ErrNotFound)
-	wantEqual(t, "entries", len(must(w.Entries(ctx, "a"))), 2)
+	wantEqual(t, "entries", len(testkit.Must(w.Entries(ctx, "a"))), 2)
 }
 
 func testKeyRotation(t *testing.T, fresh place) {
@@ -176,8 +176,13 @@ func testKeyRotation(t *testing.T, fresh place) {
 	old.SetKeys(gateKey, retired)
 	wantErr(t, old.Append(ctx, allowed("a")), trust.ErrRetired)
 
+	stale := newWriter(t, location) // on a host that has yet to hear of the next key
+	stale.SetKeys(gateKey, testkit.Must(trust.NewStore(trusted.Entries()[0])))
+	testkit.Check(t, stale.Ping(ctx))
+
 	old.SetKeys(nextKey, retired)
 	testkit.Check(t, old.Append(ctx, allowed("a")))
+	wantErr(t, stale.Ping(ctx), ErrUntrusted)
 	results, summary := verify(t, &evidence.Verifier{Trust: retired}, exported(t, old.Ledger, ExportOptions{}))
 	wantEqual(t, "calls", len(results), 3)
 	wantEqual(t, "exit", summary.Exit, 0)
@@ -225,7 +230,7 @@ func testRollbackUnderWriter(t *testing.T, fresh place) {
 	location, ctx := fresh(t), t.Context()
 	w := newWriter(t, location)
 	fill(t, w, 2)
-	earlier := must(w.Head(ctx))
+	earlier := testkit.Must(w.Head(ctx))
 	testkit.Check(t, w.Append(ctx, allowed("a")))
 	edit(t, w.Ledger, `DELETE FROM tallystick_entries WHERE idx >= $1`, earlier.Size)
 	edit(t, w.Ledger, `UPDATE tallystick_head SET size = $1, checkpoint = $2`, earlier.Size, earlier.Checkpoint)
@@ -270,8 +275,8 @@ func testSealOnce(t *testing.T, fresh place) {
 		if !o.IsRecord() {
 			continue
 		}
-		record := must(trace.Verify(trusted, o.Trace, trace.Options{Now: o.Log.Time}))
-		for _, cited := range must(record.Citations(o.ToolTranscript)) {
+		record := testkit.Must(trace.Verify(trusted, o.Trace, trace.Options{Now: o.Log.Time}))
+		for _, cited := range testkit.Must(record.Citations(o.ToolTranscript)) {
 			policy, unsealed := policies[cited.AuthorizationID]
 			if !unsealed || !strings.Contains(o.Trace.Get("policy").String(), policy.Hex()) {
 				t.Fatalf("%s is cited twice, wrongly, or under another policy", cited.AuthorizationID)

@@ -23,7 +23,9 @@ import (
 
 const rfcPrivate = `{"kid":"rfc","identity":"8037","d":"` + rfcSeed + "\",\n" + `"kty":"OKP","crv":"Ed25519","x":"11qYAYKxCrfVS_7TyWQHOg7hcvPapiMlrwIaaPcHURo"}`
 
-func sample(name string) string { return string(must(os.ReadFile(filepath.Join("testdata", name)))) }
+func sample(name string) string {
+	return string(testkit.Must(os.ReadFile(filepath.Join("testdata", name))))
+}
 
 func TestKeyFilesAsPeopleSaveThem(t *testing.T) {
 	for name, c := range map[string]struct {
@@ -39,19 +41,19 @@ func TestKeyFilesAsPeopleSaveThem(t *testing.T) {
 	} {
 		for form, data := range savedForms(c.private) {
 			t.Run(name+" "+form, func(t *testing.T) {
-				file := must(trust.LoadKeyFile(tempFile(t, data)))
-				half := must(trust.LoadKeyFile(tempFile(t, savedForms(c.public)[form])))
+				file := testkit.Must(trust.LoadKeyFile(tempFile(t, data)))
+				half := testkit.Must(trust.LoadKeyFile(tempFile(t, savedForms(c.public)[form])))
 				if file.Encrypted != c.encrypted || !file.IsPrivate() || half.IsPrivate() {
 					t.Errorf("got %+v and %+v", file, half)
 				}
-				signer := must(trust.NewSigner("a", "", must(file.Unlock([]byte("sesame")))))
-				if !ed25519.Verify(half.PublicKey, []byte("m"), must(signer.Sign([]byte("m")))) {
+				signer := testkit.Must(trust.NewSigner("a", "", testkit.Must(file.Unlock([]byte("sesame")))))
+				if !ed25519.Verify(half.PublicKey, []byte("m"), testkit.Must(signer.Sign([]byte("m")))) {
 					t.Error("the two halves do not match")
 				}
 			})
 		}
 	}
-	if file := must(trust.ParseKeyFile([]byte(rfcPrivate))); file.ID != "rfc" || file.Identity != "8037" {
+	if file := testkit.Must(trust.ParseKeyFile([]byte(rfcPrivate))); file.ID != "rfc" || file.Identity != "8037" {
 		t.Errorf("got the names %q and %q", file.ID, file.Identity)
 	}
 }
@@ -67,7 +69,7 @@ func TestUnlockRefusals(t *testing.T) {
 		{"openssh-encrypted", "Sesame", trust.ErrWrongPassphrase},
 		{"openssh.pub", "", trust.ErrPublicOnly},
 	} {
-		if _, err := must(trust.ParseKeyFile([]byte(sample(c.file)))).Unlock([]byte(c.passphrase)); !errors.Is(err, c.want) {
+		if _, err := testkit.Must(trust.ParseKeyFile([]byte(sample(c.file)))).Unlock([]byte(c.passphrase)); !errors.Is(err, c.want) {
 			t.Errorf("%s with %q: got %v, want %v", c.file, c.passphrase, err, c.want)
 		}
 	}
@@ -79,10 +81,10 @@ func TestCiphertextOfABrokenLength(t *testing.T) {
 		Algorithm  asn1.RawValue
 		Ciphertext []byte
 	}
-	must(asn1.Unmarshal(block.Bytes, &info))
+	testkit.Must(asn1.Unmarshal(block.Bytes, &info))
 	info.Ciphertext = info.Ciphertext[1:]
-	block.Bytes = must(asn1.Marshal(info))
-	_, err := must(trust.ParseKeyFile(pem.EncodeToMemory(block))).Unlock([]byte("sesame"))
+	block.Bytes = testkit.Must(asn1.Marshal(info))
+	_, err := testkit.Must(trust.ParseKeyFile(pem.EncodeToMemory(block))).Unlock([]byte("sesame"))
 	wantError(t, err, "damaged")
 }
 
@@ -128,7 +130,7 @@ func FuzzParseKeyFile(f *testing.F) {
 			return
 		}
 		testkit.Check(t, trust.CheckPublicKey(file.PublicKey))
-		if file.IsPrivate() && !ed25519.Verify(file.PublicKey, data, must(must(trust.NewSigner("a", "", must(file.Unlock(nil)))).Sign(data))) {
+		if file.IsPrivate() && !ed25519.Verify(file.PublicKey, data, testkit.Must(testkit.Must(trust.NewSigner("a", "", testkit.Must(file.Unlock(nil)))).Sign(data))) {
 			t.Error("the two halves do not match")
 		}
 	})
@@ -136,10 +138,10 @@ func FuzzParseKeyFile(f *testing.F) {
 
 func TestAgent(t *testing.T) {
 	keyring := agent.NewKeyring()
-	testkit.Check(t, keyring.Add(agent.AddedKey{PrivateKey: must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))}))
+	testkit.Check(t, keyring.Add(agent.AddedKey{PrivateKey: testkit.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))}))
 	testkit.Check(t, keyring.Add(agent.AddedKey{PrivateKey: private(0)}))
 	socket := filepath.Join(t.TempDir(), "s")
-	listener := must(net.Listen("unix", socket))
+	listener := testkit.Must(net.Listen("unix", socket))
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 			_ = agent.ServeAgent(keyring, conn) // until the client hangs up
@@ -147,12 +149,12 @@ func TestAgent(t *testing.T) {
 		}
 	}()
 
-	keys := must(trust.AgentKeys(socket))
+	keys := testkit.Must(trust.AgentKeys(socket))
 	if len(keys) != 1 {
 		t.Fatalf("got %d keys, want only the Ed25519 one", len(keys))
 	}
-	signer := must(trust.NewSigner("a", "", keys[0]))
-	if !bytes.Equal(must(signer.Sign([]byte("m"))), ed25519.Sign(private(0), []byte("m"))) {
+	signer := testkit.Must(trust.NewSigner("a", "", keys[0]))
+	if !bytes.Equal(testkit.Must(signer.Sign([]byte("m"))), ed25519.Sign(private(0), []byte("m"))) {
 		t.Error("the agent's signature is not the key's")
 	}
 	testkit.Check(t, keyring.RemoveAll())

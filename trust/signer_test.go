@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tallystick-project/tallystick/internal/testkit"
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/trust"
 )
@@ -19,7 +20,7 @@ import (
 func TestSignatureHasOneSpelling(t *testing.T) {
 	signature := append(bytes.Repeat([]byte{0xfb}, 63), 0)
 	good := trust.EncodeSignature(signature)
-	if !bytes.Equal(must(trust.DecodeSignature(good)), signature) {
+	if !bytes.Equal(testkit.Must(trust.DecodeSignature(good)), signature) {
 		t.Fatal("the signature changed")
 	}
 	for name, spelling := range map[string]string{
@@ -52,9 +53,9 @@ func TestCheckPublicKey(t *testing.T) {
 		"c7176a703d4dd84fba3c0b760d10670f2a2053fa2c39ccc64ec7fd7792ac03fa": "small order",
 		"f0" + ones + "7f": "not canonically encoded", // y = 3 + p
 	} {
-		wantError(t, trust.CheckPublicKey(must(hex.DecodeString(key))), want)
+		wantError(t, trust.CheckPublicKey(testkit.Must(hex.DecodeString(key))), want)
 	}
-	if err := trust.CheckPublicKey(must(hex.DecodeString("03" + zeros + "00"))); err != nil {
+	if err := trust.CheckPublicKey(testkit.Must(hex.DecodeString("03" + zeros + "00"))); err != nil {
 		t.Error(err)
 	}
 }
@@ -67,7 +68,7 @@ const (
 )
 
 func TestThumbprint(t *testing.T) {
-	if got := trust.Thumbprint(must(trust.ParsePublicJWK(must(jcs.Parse([]byte(rfcPublic)))))); got != rfcThumbprint {
+	if got := trust.Thumbprint(testkit.Must(trust.ParsePublicJWK(testkit.Must(jcs.Parse([]byte(rfcPublic)))))); got != rfcThumbprint {
 		t.Errorf("got %s", got)
 	}
 }
@@ -84,16 +85,16 @@ func TestSignerRefusals(t *testing.T) {
 	wantError(t, err, "missing")
 	_, err = trust.NewSigner("a", "", ed25519.PrivateKey(private(0).Seed()))
 	wantError(t, err, "wrong length")
-	_, err = trust.NewSigner("a", "", must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)))
+	_, err = trust.NewSigner("a", "", testkit.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)))
 	wantError(t, err, "must be Ed25519")
-	_, err = must(trust.NewSigner("a", "", mislabelled{private(0)})).Sign(nil)
+	_, err = testkit.Must(trust.NewSigner("a", "", mislabelled{private(0)})).Sign(nil)
 	wantError(t, err, "does not verify")
 }
 
 func TestPrintingHidesThePrivateKey(t *testing.T) {
-	file := must(trust.ParseKeyFile([]byte(rfcPrivate)))
-	key := must(file.Unlock(nil)).(ed25519.PrivateKey)
-	printed := fmt.Sprintf("%+v %+v", *must(trust.NewSigner("a", "", key)), *file)
+	file := testkit.Must(trust.ParseKeyFile([]byte(rfcPrivate)))
+	key := testkit.Must(file.Unlock(nil)).(ed25519.PrivateKey)
+	printed := fmt.Sprintf("%+v %+v", *testkit.Must(trust.NewSigner("a", "", key)), *file)
 	for _, secret := range []string{strings.Trim(fmt.Sprintf("%d", key.Seed()), "[]"), rfcSeed} {
 		if strings.Contains(printed, secret) {
 			t.Errorf("printed %s", printed)

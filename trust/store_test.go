@@ -21,13 +21,6 @@ import (
 	"github.com/tallystick-project/tallystick/trust"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func private(n int) ed25519.PrivateKey {
 	return ed25519.NewKeyFromSeed(binary.LittleEndian.AppendUint64(make([]byte, 24), uint64(n)))
 }
@@ -39,7 +32,7 @@ func b64(data []byte) string { return base64.RawURLEncoding.EncodeToString(data)
 // jwk returns a good authorizer's JWK with these members changed. A null removes one.
 func jwk(changes string) string {
 	key := trust.Entry{ID: "a", PublicKey: public(0), Roles: []trust.Role{trust.Authorizer}}.JWK()
-	for name, value := range must(jcs.Parse([]byte("{" + changes + "}"))).Members() {
+	for name, value := range testkit.Must(jcs.Parse([]byte("{" + changes + "}"))).Members() {
 		if value.Kind() == jcs.KindNull {
 			value = jcs.Value{}
 		}
@@ -110,8 +103,8 @@ const everyMember = `"identity":"ops","tools":["deploy_*"],"impacts":["write"],"
 
 func TestStoreKeepsEveryMemberThroughAnEdit(t *testing.T) {
 	want := set(jwk(everyMember))
-	entries := must(trust.ParseStore([]byte(want))).Entries()
-	if got := must(must(trust.NewStore(entries...)).MarshalJSON()); string(got) != want {
+	entries := testkit.Must(trust.ParseStore([]byte(want))).Entries()
+	if got := testkit.Must(testkit.Must(trust.NewStore(entries...)).MarshalJSON()); string(got) != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }
@@ -124,7 +117,7 @@ func savedForms(text string) map[string][]byte {
 		"bom":      []byte("\ufeff" + text),
 		"crlf":     []byte(crlf),
 		"indented": []byte("\n  " + strings.ReplaceAll(text, "\n", " \n  ")),
-		"utf16":    must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes([]byte(crlf))),
+		"utf16":    testkit.Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes([]byte(crlf))),
 	}
 }
 
@@ -138,7 +131,7 @@ func TestLoadStoreAsPeopleSaveIt(t *testing.T) {
 	want := set(jwk(everyMember))
 	for name, data := range savedForms(strings.ReplaceAll(want, ",", ",\n")) {
 		store, err := trust.LoadStore(tempFile(t, data))
-		if err != nil || string(must(store.MarshalJSON())) != want {
+		if err != nil || string(testkit.Must(store.MarshalJSON())) != want {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
@@ -146,7 +139,7 @@ func TestLoadStoreAsPeopleSaveIt(t *testing.T) {
 
 func TestLookUp(t *testing.T) {
 	authorizer, observer := []trust.Role{trust.Authorizer}, []trust.Role{trust.Observer}
-	store := must(trust.NewStore(
+	store := testkit.Must(trust.NewStore(
 		trust.Entry{ID: "approves", PublicKey: public(0), Roles: authorizer},
 		trust.Entry{ID: "watches", PublicKey: public(0), Roles: observer, Identity: "probe"},
 		trust.Entry{ID: "alias", PublicKey: public(1), Roles: authorizer},
@@ -182,9 +175,9 @@ func TestLookUp(t *testing.T) {
 }
 
 func TestBoundsAndRetirement(t *testing.T) {
-	store := must(trust.ParseStore([]byte(set(
+	store := testkit.Must(trust.ParseStore([]byte(set(
 		jwk(`"tools":["deploy_*","status"],"impacts":["read","write"],"not_after":100`), jwk(`"kid":"free"`)))))
-	bounded, free := must(store.Key("a", trust.Authorizer)), must(store.Key("free", trust.Authorizer))
+	bounded, free := testkit.Must(store.Key("a", trust.Authorizer)), testkit.Must(store.Key("free", trust.Authorizer))
 	for _, c := range []struct {
 		tools, impacts string
 		want           error
@@ -212,11 +205,11 @@ func TestStoreSharesNothingWithItsCaller(t *testing.T) {
 		return trust.Entry{ID: "a", PublicKey: public(0), Roles: []trust.Role{trust.Authorizer}, Tools: []string{"t"}, Impacts: []string{"i"}}
 	}
 	given := entry()
-	store := must(trust.NewStore(given))
+	store := testkit.Must(trust.NewStore(given))
 	for _, e := range []trust.Entry{given, store.Entries()[0]} {
 		e.PublicKey[0], e.Roles[0], e.Tools[0], e.Impacts[0] = 0, trust.Observer, "*", "money"
 	}
-	clear(must(store.Key("a", trust.Authorizer)).PublicKey())
+	clear(testkit.Must(store.Key("a", trust.Authorizer)).PublicKey())
 	if got := store.Entries()[0]; !reflect.DeepEqual(got, entry()) {
 		t.Errorf("the store changed to %+v", got)
 	}
@@ -239,7 +232,7 @@ func TestGlob(t *testing.T) {
 		{"v[0-9]", "vx", false},
 		{`a\*`, "ab", false},
 	} {
-		if got := must(trust.CompileGlob(c.pattern)).Match(c.name); got != c.want {
+		if got := testkit.Must(trust.CompileGlob(c.pattern)).Match(c.name); got != c.want {
 			t.Errorf("%q on %q: got %v", c.pattern, c.name, got)
 		}
 	}
@@ -257,7 +250,7 @@ func TestGlobAgreesWithRegexp(t *testing.T) {
 			term := terms[random.IntN(len(terms))]
 			pattern, expression = pattern+term[0], expression+term[1]
 		}
-		glob, oracle := must(trust.CompileGlob(pattern)), regexp.MustCompile("(?s)^"+expression+"$")
+		glob, oracle := testkit.Must(trust.CompileGlob(pattern)), regexp.MustCompile("(?s)^"+expression+"$")
 		for name := ""; len(name) < 10; name += letters[random.IntN(len(letters))] {
 			if glob.Match(name) != oracle.MatchString(name) {
 				t.Fatalf("%q on %q: got %v", pattern, name, glob.Match(name))
@@ -270,7 +263,7 @@ func FuzzParseStore(f *testing.F) {
 	f.Add([]byte(set(jwk(everyMember), jwk(`"kid":"b"`))))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if store, err := trust.ParseStore(data); err == nil {
-			again, err := trust.ParseStore(must(store.MarshalJSON()))
+			again, err := trust.ParseStore(testkit.Must(store.MarshalJSON()))
 			if err != nil || !reflect.DeepEqual(again.Entries(), store.Entries()) {
 				t.Errorf("the store changed on being written and read: %v", err)
 			}
@@ -287,7 +280,7 @@ func BenchmarkParseStore(b *testing.B) {
 			}
 			data := []byte(set(keys...))
 			for b.Loop() {
-				must(trust.ParseStore(data))
+				testkit.Must(trust.ParseStore(data))
 			}
 			testkit.ReportV(b)
 		})
@@ -299,7 +292,7 @@ func BenchmarkGlobOnLongName(b *testing.B) {
 	for _, pattern := range []string{"*a*a*b*", "*a?a*{b,c}*", "*{a,aa}*{a,b}*[b-c]*"} {
 		for _, size := range []int{1000, 10000} {
 			b.Run(fmt.Sprint(pattern, "/", size), func(b *testing.B) {
-				glob, name := must(trust.CompileGlob(pattern)), strings.Repeat("a", size)
+				glob, name := testkit.Must(trust.CompileGlob(pattern)), strings.Repeat("a", size)
 				for b.Loop() {
 					glob.Match(name)
 				}

@@ -49,14 +49,7 @@ func (s subject) sign(message, r []byte, nonce *edwards25519.Scalar) []byte {
 
 func hashToScalar(data []byte) *edwards25519.Scalar {
 	digest := sha512.Sum512(data)
-	return must(edwards25519.NewScalar().SetUniformBytes(digest[:]))
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
+	return testkit.Must(edwards25519.NewScalar().SetUniformBytes(digest[:]))
 }
 
 func mixed(s *edwards25519.Scalar, torsion *edwards25519.Point) []byte {
@@ -66,7 +59,7 @@ func mixed(s *edwards25519.Scalar, torsion *edwards25519.Point) []byte {
 
 // smallOrder returns the eight points of small order, the identity first.
 func smallOrder() []*edwards25519.Point {
-	generator := must(new(edwards25519.Point).SetBytes(must(hex.DecodeString("26e8958fc2b227b045c3f489f2ef98f0d5dfac05d3c63339b13802886d53fc05"))))
+	generator := testkit.Must(new(edwards25519.Point).SetBytes(testkit.Must(hex.DecodeString("26e8958fc2b227b045c3f489f2ef98f0d5dfac05d3c63339b13802886d53fc05"))))
 	points := []*edwards25519.Point{edwards25519.NewIdentityPoint()}
 	for i := range 7 {
 		points = append(points, new(edwards25519.Point).Add(points[i], generator))
@@ -196,7 +189,7 @@ func TestEveryBitFlipAndLengthIsRefused(t *testing.T) {
 // A hash cannot be steered to the edges of a digit, so this drives the table directly.
 func TestEveryDigitAtEveryPlace(t *testing.T) {
 	s := subjects()[1] // of mixed order, where a multiple of L does not vanish
-	minusA := must(new(edwards25519.Point).SetBytes(s.key.public[:]))
+	minusA := testkit.Must(new(edwards25519.Point).SetBytes(s.key.public[:]))
 	minusA.Negate(minusA)
 	scalars := []*big.Int{new(big.Int).Sub(order(), big.NewInt(1)), new(big.Int).Lsh(big.NewInt(1), 252)}
 	for window := range int64(1 << width) {
@@ -207,7 +200,7 @@ func TestEveryDigitAtEveryPlace(t *testing.T) {
 		scalars = append(scalars, repeated.Mod(repeated, scalars[1]))
 	}
 	for _, n := range scalars {
-		scalar := must(edwards25519.NewScalar().SetCanonicalBytes(toLittle(n)))
+		scalar := testkit.Must(edwards25519.NewScalar().SetCanonicalBytes(toLittle(n)))
 		var sum point
 		sum.y.One()
 		sum.z.One()
@@ -233,7 +226,7 @@ func TestAgreesOnRandomKeys(t *testing.T) {
 		s := newSubject(public, nil)
 		for length := range 100 {
 			message := make([]byte, 5*length)
-			must(random.Read(message))
+			testkit.Must(random.Read(message))
 			signature := ed25519.Sign(private, message)
 			if !s.agree(t, message, signature) || s.agree(t, append(message, 0), signature) {
 				t.Fatalf("wrong verdict under key %x", public)

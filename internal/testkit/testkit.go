@@ -49,6 +49,14 @@ func Check(t testing.TB, err error) {
 	}
 }
 
+// Must returns the value of a step that a test does not expect to fail.
+func Must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
 // ValidateSchema fails the test unless document fits the public schema with this file name.
 func ValidateSchema(t testing.TB, name string, document []byte) {
 	t.Helper()
