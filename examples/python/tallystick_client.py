@@ -33,7 +33,8 @@ class Gate:
         call = {"tool": function.__name__, "arguments": arguments, "intent": intent, "wait": wait}
         call = json.loads(json.dumps(call))  # what runs is what was sent, whoever changes the original
         answer = self._post("/v1/calls", call, {"Idempotency-Key": key or str(uuid.uuid4())}, wait)
-        call["arguments"].pop("__pic", None)  # a PIC proposal is for the gate
+        for name in ("__pic", "__pic_request_id"):  # these are for the gate, and were not signed
+            call["arguments"].pop(name, None)
         try:
             result = function(**call["arguments"])
         except BaseException as error:
@@ -46,6 +47,8 @@ class Gate:
         try:
             return self._post(f"/v1/calls/{answer['authorization_id']}/result", report)
         except Exception as error:
+            if "result" in report:  # it may be too large, or not JSON: the status is what matters
+                return self._report(answer, {"status": report["status"]})
             warnings.warn(f"the result of call {answer['authorization_id']} was not recorded: {error}")
             return None
 

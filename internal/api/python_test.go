@@ -36,3 +36,15 @@ func TestPythonExample(t *testing.T) {
 		t.Error("the log holds arguments or the token")
 	}
 }
+
+func TestPythonClientReportsAResultThatIsNotJSON(t *testing.T) {
+	python := testkit.Need(t, "TALLYSTICK_TEST_PYTHON", "a Python 3 interpreter")
+	service := mcptest.NewState(t, rules).Listen("serve")
+	agent := exec.Command(python, "-B", "-S", "-c", `import sys, tallystick_client
+def read(): return float("nan")
+print(tallystick_client.Gate(*sys.argv[1:]).run(read, {"__pic_request_id": "1"})[1]["successor"])`, service.Token, service.URL)
+	agent.Dir = filepath.Join(testkit.Root(), "examples", "python")
+	if output, err := agent.CombinedOutput(); err != nil || string(output) != "bound\n" {
+		t.Fatalf("%v\n%s", err, output)
+	}
+}
