@@ -29,7 +29,7 @@ gateway's reach: verify --since then catches a rollback or a rewrite, even by th
 				return err
 			}
 			if _, _, err := evidence.OpenCheckpoint(head.Checkpoint, store); err != nil {
-				return withExit(int(evidence.ExitInvalid), fmt.Errorf("ledger %s: %w", l, err))
+				return withExit(int(evidence.ExitInvalid), withLedgerHint(fmt.Errorf("ledger %s: %w: %w", l, ledger.ErrUntrusted, err)))
 			}
 			if *format == formatJSON {
 				return printJSON(a.stdout, evidence.Object{Checkpoint: head.Checkpoint})

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/url"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/tallystick-project/tallystick/gate"
 	"github.com/tallystick-project/tallystick/internal/hook"
+	"github.com/tallystick-project/tallystick/ledger"
 )
 
 // hookAllowance is the time that a hook gets for everything but waiting for a person.
@@ -51,7 +53,7 @@ permission prompt stays in place.`,
 		h.Deadline = cmp.Or(h.Deadline, h.Hold+hookAllowance)
 		switch stdin, isFile := a.stdin.(*os.File); {
 		case len(args) > 0:
-			return misuse(cmd, fmt.Errorf("unexpected argument %q", args[0]))
+			return misuse(cmd, errors.New("unexpected argument: it takes only flags")) // not quoted, as it may be a URL with a password
 		case h.Hold < 0 || h.Deadline < 0:
 			return misuse(cmd, errors.New("--hold and --deadline cannot be negative"))
 		case *printSettings:
@@ -62,7 +64,7 @@ permission prompt stays in place.`,
 		config.Server = cmp.Or(config.Server, "claude-code")
 		config.OneShot, config.Logger = true, slog.New(slog.DiscardHandler) // stderr goes to the model
 		h.Open = func(ctx context.Context) (*gate.Gate, error) { return a.openGate(ctx, config) }
-		ctx, stop := untilInterrupted(cmd)
+		ctx, stop := untilStopped(cmd)
 		defer stop()
 		return send(h.Answer(ctx, a.stdin))
 	}
@@ -81,8 +83,8 @@ func (a *app) printHookSettings(cmd *cobra.Command, deadline time.Duration) erro
 	}
 	args := []string{"hook", "--dir=" + string(dir)}
 	if location := a.ledgerURL(); location != "" {
-		if !isFreeOfPassword(location) {
-			return withHint(errors.New("the ledger must be a URL without a password, since the agent can read its settings"),
+		if !isURLWithoutPassword(location) {
+			return withHint(errors.New("the ledger must be a postgres:// URL without a password, since the agent can read its settings"),
 				"put the password in ~/.pgpass, and leave it out of the URL")
 		}
 		args = append(args, "--ledger="+location)
@@ -103,9 +105,10 @@ func (a *app) printHookSettings(cmd *cobra.Command, deadline time.Duration) erro
 	return nil
 }
 
-func isFreeOfPassword(location string) bool {
+func isURLWithoutPassword(location string) bool {
 	u, err := url.Parse(location)
-	if err != nil {
+	// An @ after the host ends a password that has an unescaped / ? or # in it.
+	if err != nil || !ledger.IsPostgres(location) || u.User == nil && strings.Contains(location, "@") {
 		return false
 	}
 	_, inUserInfo := u.User.Password()

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -108,6 +109,9 @@ func (a *app) keyEditCommand(cmd *cobra.Command, change func(*trust.Entry)) *cob
 		}
 		if name, held := dir.KeyNames()[string(changed[0].PublicKey)]; held {
 			a.printHint("to put a new key in its place: tallystick key rotate " + name)
+		}
+		if slices.ContainsFunc(changed, func(e trust.Entry) bool { return e.Revoked && slices.Contains(e.Roles, trust.Executor) }) {
+			a.printHint("if this key signed the ledger last, " + newLedgerHint)
 		}
 		return a.printKeys(*format, dir, changed...)
 	}

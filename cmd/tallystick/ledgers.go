@@ -18,27 +18,33 @@ func (a *app) ledgerCommands() []*cobra.Command {
 	}
 }
 
-// ledgerLocation is what --ledger names, else the state directory's own ledger.
-func (a *app) ledgerLocation() (string, error) {
-	if url := a.ledgerURL(); url != "" {
-		return url, nil
-	}
-	dir, err := a.stateDir()
-	return dir.LedgerPath(), err
-}
-
-// openLedger opens the ledger with no key, and never creates it.
+// openLedger opens what --ledger names, else the state directory's own ledger. It needs no key, and creates nothing.
 func (a *app) openLedger(ctx context.Context) (*ledger.Ledger, error) {
-	location, err := a.ledgerLocation()
-	if err != nil {
-		return nil, err
+	location := a.ledgerURL()
+	if location == "" {
+		dir, err := a.stateDir()
+		if err != nil {
+			return nil, err
+		}
+		location = dir.LedgerPath()
 	}
 	l, err := ledger.Open(ctx, location)
-	if errors.Is(err, ledger.ErrCorrupt) {
+	switch {
+	case errors.Is(err, ledger.ErrCorrupt):
 		return nil, withExit(int(evidence.ExitInvalid), withLedgerHint(err))
+	case err != nil:
+		return nil, withLedgerHint(err)
 	}
-	return l, withLedgerHint(err)
+	if err := l.Ping(ctx); errors.Is(err, ledger.ErrMoved) {
+		a.printHint(err.Error() + ", and this is the old copy: " + movedHint)
+	}
+	return l, nil
 }
+
+const (
+	movedHint     = "name its new place with --ledger or TALLYSTICK_LEDGER"
+	newLedgerHint = "stop every gateway and start a new ledger: move ledger.db* out of the state directory, or give an empty database as --ledger"
+)
 
 // withLedgerHint says what to do about a ledger that cannot be used.
 func withLedgerHint(err error) error {
@@ -48,11 +54,11 @@ func withLedgerHint(err error) error {
 	case errors.Is(err, ledger.ErrNewer):
 		return withHint(err, "upgrade tallystick")
 	case errors.Is(err, ledger.ErrMoved):
-		return withHint(err, "name its new place with --ledger or TALLYSTICK_LEDGER")
+		return withHint(err, movedHint)
 	case errors.Is(err, ledger.ErrCorrupt):
-		return withHint(err, "keep it as evidence, and restore a backup or start a new ledger")
+		return withHint(err, "keep it as evidence; then restore a backup, or "+newLedgerHint)
 	case errors.Is(err, ledger.ErrUntrusted):
-		return withHint(err, "trust the key of every gateway that shares it; if that key is revoked, start a new ledger")
+		return withHint(err, "if another host wrote it, add that host's gate key with tallystick key trust\nif its key is revoked, "+newLedgerHint)
 	}
 	return err
 }

@@ -32,16 +32,17 @@ func newLiveLedger(t *testing.T) *liveLedger {
 	l := &liveLedger{T: t, dir: statedir.Dir(filepath.Join(t.TempDir(), "state"))}
 	rules := "rules: [{tool: pay, impact: money, decision: allow, expect: observation.paid, independent: false}]\ndefault: deny"
 	testkit.Check(t, l.dir.Create(statedir.Setup{Policy: []byte(rules)}))
-	store, err := l.dir.Store()
-	testkit.Check(t, err)
-	l.gate, err = l.dir.Signer(store, statedir.GateKey, trust.Executor, nil)
-	testkit.Check(t, err)
-	l.policy, err = l.dir.Signer(store, statedir.PolicyKey, trust.Authorizer, nil)
-	testkit.Check(t, err)
-	l.writer, err = ledger.OpenWriter(t.Context(), l.dir.LedgerPath(), l.gate, store)
-	testkit.Check(t, err)
+	store := l.loadKeys()
+	l.writer = testkit.Must(ledger.OpenWriter(t.Context(), l.dir.LedgerPath(), l.gate, store))
 	t.Cleanup(func() { l.writer.Close() })
 	return l
+}
+
+func (l *liveLedger) loadKeys() *trust.Store {
+	store := testkit.Must(l.dir.Store())
+	l.gate = testkit.Must(l.dir.Signer(store, statedir.GateKey, trust.Executor, nil))
+	l.policy = testkit.Must(l.dir.Signer(store, statedir.PolicyKey, trust.Authorizer, nil))
+	return store
 }
 
 func (l *liveLedger) call(id, tool string) {
@@ -87,6 +88,12 @@ func TestLogFollows(t *testing.T) {
 	if strings.Contains(lines.Text(), "\x1b") {
 		t.Error("a control character reached the terminal")
 	}
+
+	testkit.Check(t, l.command("key", "rotate", "gate").Run())
+	store := l.loadKeys()
+	l.writer.SetKeys(l.gate, store)
+	l.call("rotated", "look")
+	expect("look verified policy - rotated")
 }
 
 func TestMoveToPostgres(t *testing.T) {
@@ -103,6 +110,11 @@ func TestMoveToPostgres(t *testing.T) {
 	for _, command := range []string{"log", "export", "checkpoint", "verify"} {
 		if got, want := output(command, "--ledger", url), output(command); got != want {
 			t.Errorf("%s on PostgreSQL:\n%s\non SQLite:\n%s", command, got, want)
+		}
+		stale := l.command(command)
+		stale.Stderr = nil
+		if said := testkit.Must(stale.CombinedOutput()); !bytes.Contains(said, []byte("this is the old copy")) {
+			t.Errorf("%s does not say that the ledger has moved:\n%s", command, said)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"path/filepath"
@@ -50,10 +51,15 @@ func (o *listenOptions) logger() *slog.Logger {
 
 // serve listens until ctx ends, then drains.
 func (o *listenOptions) serve(ctx context.Context, handler http.Handler) (err error) {
+	if o.Ready != nil {
+		if err := o.Ready(ctx); err != nil {
+			return fmt.Errorf("every call would be refused: %w", err)
+		}
+	}
 	if o.tokenFile == "" {
 		dir, err := o.app.stateDir()
 		if err != nil {
-			return err
+			return withHint(err, "or give --token-file FILE, which is made if it is missing")
 		}
 		o.tokenFile = filepath.Join(string(dir), o.name+".token")
 	}

@@ -15,7 +15,6 @@ import (
 	"github.com/tallystick-project/tallystick/internal/display"
 	"github.com/tallystick-project/tallystick/ledger"
 	"github.com/tallystick-project/tallystick/policy"
-	"github.com/tallystick-project/tallystick/trust"
 )
 
 // logPage is how many calls are judged together.
@@ -47,35 +46,33 @@ With --follow the order is oldest first, and a call is listed again if its verdi
 	flags.Var(&until, "until", "only calls logged at or before this time, or this long ago")
 	flags.IntVarP(&f.Limit, "limit", "n", 20, "list at most this `number` of past calls")
 	follow := flags.BoolP("follow", "f", false, "go on listing calls as they are logged")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if f.Limit < 1 {
 			return errors.New("--limit must be at least 1")
 		}
 		if f.Since, f.Until = since.seconds(), until.seconds(); *decision != "any" {
 			f.Decision = bridge.Decision(*decision)
 		}
+		p := &logPrinter{app: a}
+		if err = p.loadVerifier(); err != nil {
+			return err
+		}
+		if p.ledger, err = a.openLedger(cmd.Context()); err != nil {
+			return err
+		}
+		defer p.ledger.Close()
+		if *format == formatText {
+			p.table = display.NewTable("TIME", "SERVER", "TOOL", "AUTHORIZATION", "BY", "OUTCOME", "ID")
+		}
+		if !*follow {
+			return withLedgerHint(p.list(cmd.Context(), f))
+		}
 		ctx, stop := untilInterrupted(cmd)
 		defer stop()
-		return a.withTrustedLedger(ctx, func(l *ledger.Ledger, store *trust.Store) error {
-			p := &logPrinter{app: a, ledger: l, verifier: &evidence.Verifier{Trust: store}}
-			dir, err := a.stateDir()
-			if err == nil {
-				p.verifier.Policy, err = policy.Load(dir.PolicyPath())
-			}
-			if err != nil {
-				return err
-			}
-			if *format == formatText {
-				p.table = display.NewTable("TIME", "SERVER", "TOOL", "AUTHORIZATION", "BY", "OUTCOME", "ID")
-			}
-			if !*follow {
-				return p.list(ctx, f)
-			}
-			if err := p.follow(ctx, f); ctx.Err() == nil {
-				return err
-			}
-			return nil
-		})
+		if err := p.follow(ctx, f); ctx.Err() == nil {
+			return withLedgerHint(err)
+		}
+		return nil
 	}
 	return cmd
 }
@@ -106,6 +103,20 @@ type logPrinter struct {
 	verifier *evidence.Verifier
 	table    *display.Table    // nil for JSON
 	shown    map[string]string // the verdicts printed lately, when following
+}
+
+// loadVerifier changes nothing if it fails.
+func (p *logPrinter) loadVerifier() error {
+	dir, err := p.stateDir()
+	if err != nil {
+		return err
+	}
+	store, storeErr := dir.Store()
+	rules, rulesErr := policy.Load(dir.PolicyPath())
+	if err = cmp.Or(storeErr, rulesErr); err == nil {
+		p.verifier = &evidence.Verifier{Trust: store, Policy: rules}
+	}
+	return err
 }
 
 func (p *logPrinter) list(ctx context.Context, f ledger.Filter) error {
@@ -144,6 +155,7 @@ func (p *logPrinter) follow(ctx context.Context, f ledger.Filter) error {
 		return err
 	}
 	return p.ledger.Follow(ctx, f, func(calls []ledger.Call) error {
+		_ = p.loadVerifier() // a key may have been rotated; while a file is broken, the last good one will do
 		if len(p.shown) > 100_000 {
 			clear(p.shown) // at worst, a call in flight is listed twice
 		}

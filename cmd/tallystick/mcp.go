@@ -7,9 +7,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"os/signal"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -48,12 +46,8 @@ The client speaks on standard input and output, or with --listen over HTTP at /m
 		case *hold < 0:
 			return errors.New("--hold cannot be negative")
 		}
-		ctx, stop := untilInterrupted(cmd)
+		ctx, stop := untilStopped(cmd)
 		defer stop()
-		// A client that has gone must be a failed write, not the end of us: there are calls to record.
-		ctx, stopOnHangUp := signal.NotifyContext(ctx, syscall.SIGHUP)
-		defer stopOnHangUp()
-		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 		config.Server, config.Logger = cmp.Or(config.Server, server.Name()), listen.logger()
 		g, err := a.openGate(ctx, config)

@@ -72,7 +72,7 @@ if you give --token-file.`,
 		witness.Watcher = observer.NewWatcher(claims)
 		defer witness.Close()
 
-		ctx, stop := untilInterrupted(cmd)
+		ctx, stop := untilStopped(cmd)
 		defer stop()
 		return serveWitness(ctx, listen, witness)
 	}

@@ -86,8 +86,18 @@ func (a *app) ledgerURL() string {
 }
 
 // untilInterrupted is for commands with something to finish. A second Ctrl-C ends the process at once.
-func untilInterrupted(cmd *cobra.Command) (context.Context, context.CancelFunc) {
-	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+func untilInterrupted(cmd *cobra.Command, also ...os.Signal) (context.Context, context.CancelFunc) {
+	ctx, stop := signal.NotifyContext(cmd.Context(), append(also, os.Interrupt, syscall.SIGTERM)...)
 	context.AfterFunc(ctx, stop)
 	return ctx, stop
+}
+
+// untilStopped is untilInterrupted for a command with calls to answer and record.
+// A hang-up stops it in the same way, and a closed pipe is only a failed write.
+func untilStopped(cmd *cobra.Command) (context.Context, context.CancelFunc) {
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	if signal.Ignored(syscall.SIGHUP) { // as under nohup
+		return untilInterrupted(cmd)
+	}
+	return untilInterrupted(cmd, syscall.SIGHUP)
 }

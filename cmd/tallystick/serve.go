@@ -25,7 +25,7 @@ token that is made on first start. PIC's POST /verify is answered too.`,
 	config := addGateFlags(cmd)
 	listen := a.listenFlags(cmd, "serve", "127.0.0.1:7580")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		ctx, stop := untilInterrupted(cmd)
+		ctx, stop := untilStopped(cmd)
 		defer stop()
 		config.Server, config.Logger = cmp.Or(config.Server, "api"), listen.logger()
 		g, err := a.openGate(ctx, config)

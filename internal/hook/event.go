@@ -18,6 +18,9 @@ const (
 	postToolUseFailure = "PostToolUseFailure"
 )
 
+// maxBefore is the largest arguments, and room for the rest of the event.
+const maxBefore = gate.MaxArguments + 1<<20
+
 // An event is what the agent says about one tool call.
 type event struct {
 	name, session, useID, tool string
@@ -34,6 +37,10 @@ func readEvent(stdin io.Reader) (e event, err error) {
 	}
 	if len(bytes.TrimSpace(data)) == 0 {
 		return e, errors.New("there is no event on standard input")
+	}
+	// Only an event that carries a result too may be longer. Parsing the others would be wasted.
+	if len(data) > maxBefore && !bytes.Contains(data, []byte(`"`+postToolUse)) {
+		return e, fmt.Errorf("its arguments are larger than the limit of %d MiB", gate.MaxArguments>>20)
 	}
 	members, err := jcs.Split(data)
 	if err != nil {

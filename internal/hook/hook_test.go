@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
+	"os/signal"
 	"runtime"
 	"strings"
 	"syscall"
@@ -61,6 +63,13 @@ func TestEndlessInputBlocks(t *testing.T) {
 	wantBlocked(t, Hook{Open: noGate, Deadline: time.Minute}.Answer(t.Context(), endless{}), "larger than the limit")
 }
 
+func TestOnlyAnEventWithAResultMayBeLong(t *testing.T) {
+	long := strings.Replace(before, "{}", `{"a":"`+strings.Repeat("x", maxBefore)+`"}`, 1)
+	wantBlocked(t, Hook{Open: noGate, Deadline: time.Minute}.Answer(t.Context(), strings.NewReader(long)), "limit of 16 MiB")
+	_, err := readEvent(strings.NewReader(strings.Replace(long, preToolUse, postToolUseFailure, 1)))
+	testkit.Check(t, err)
+}
+
 func TestPanicBlocks(t *testing.T) {
 	h := Hook{Open: func(context.Context) (*gate.Gate, error) { panic("oops\xff") }, Deadline: time.Minute}
 	wantBlocked(t, h.Answer(t.Context(), strings.NewReader(before)), "internal error: oops")
@@ -98,17 +107,33 @@ func TestHeldCallRunsOnlyForALiveHook(t *testing.T) {
 		return // it has no SIGTERM
 	}
 	second := strings.Replace(before, `"u"`, `"v"`, 1)
-	cmd := state.Command("hook", "--hold", "2m")
-	cmd.Stdin = strings.NewReader(second)
-	testkit.Check(t, cmd.Start())
-	id := state.AwaitRequest()
-	testkit.Check(t, cmd.Process.Signal(syscall.SIGTERM))
-	if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != 2 {
-		t.Errorf("a stopped hook did not block: %v", cmd.ProcessState)
+	for _, stop := range []syscall.Signal{syscall.SIGTERM, syscall.SIGHUP} {
+		if signal.Ignored(stop) {
+			continue // the hook would inherit that
+		}
+		cmd := state.Command("hook", "--hold", "2m", "--server", stop.String())
+		cmd.Stdin = strings.NewReader(second)
+		testkit.Check(t, cmd.Start())
+		id := state.AwaitRequest()
+		testkit.Check(t, cmd.Process.Signal(stop))
+		if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != 2 {
+			t.Errorf("a stopped hook did not block: %v", cmd.ProcessState)
+		}
+		state.Run("approve", "--yes", id)
 	}
-	state.Run("approve", "--yes", id)
 	if calls := strings.Count(state.Run("log", "--format", "json"), "\n"); calls != 1 {
 		t.Errorf("%d calls are logged, want only the first", calls)
+	}
+}
+
+func TestDenialBlocksThoughNobodyReadsIt(t *testing.T) {
+	reader, closed, err := os.Pipe()
+	testkit.Check(t, errors.Join(err, reader.Close()))
+	defer closed.Close()
+	cmd := mcptest.NewState(t, "default: deny\n").Command("hook")
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(before), closed, closed
+	if _ = cmd.Run(); cmd.ProcessState.ExitCode() != 2 {
+		t.Errorf("the hook did not block: %v", cmd.ProcessState)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net"
 	"net/http"
 	"sync"
@@ -21,7 +22,7 @@ import (
 
 // Defaults of [Config].
 const (
-	DefaultMaxBody     = 17 << 20 // the largest arguments, and room for their envelope
+	defaultMaxBody     = 17 << 20 // the largest arguments, and room for their envelope
 	DefaultMaxRequests = 1024
 )
 
@@ -84,13 +85,13 @@ func Listen(c Config) (*Listener, error) {
 	if err := checkToken(c.Token); err != nil {
 		return nil, err
 	}
-	if c.MaxRequests < 0 {
-		return nil, errors.New("the limit on requests in flight cannot be negative")
+	if c.MaxRequests < 0 || c.MaxRequests > math.MaxInt32 {
+		return nil, errors.New("the limit on requests in flight cannot be negative or in the billions")
 	}
 	if err := checkNames(c.Hosts, c.Origins); err != nil {
 		return nil, err
 	}
-	c.MaxBody, c.MaxRequests = cmp.Or(c.MaxBody, DefaultMaxBody), cmp.Or(c.MaxRequests, DefaultMaxRequests)
+	c.MaxBody, c.MaxRequests = cmp.Or(c.MaxBody, defaultMaxBody), cmp.Or(c.MaxRequests, DefaultMaxRequests)
 	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
 	secure, err := loadTLS(c.CertFile, c.KeyFile)
 	if err != nil {

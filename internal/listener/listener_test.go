@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"math"
 	"net"
 	"net/http"
 	"os"
@@ -46,6 +47,7 @@ func TestBadConfiguration(t *testing.T) {
 		"at least 16":          func(c *Config) { c.Token = "" },
 		"one word":             func(c *Config) { c.Token = "Bearer " + testToken },
 		"cannot be negative":   func(c *Config) { c.MaxRequests = -1 },
+		"in the billions":      func(c *Config) { c.MaxRequests = math.MaxInt },
 		"both a certificate":   func(c *Config) { c.CertFile = cert },
 		"does not match":       func(c *Config) { c.CertFile, c.KeyFile = cert, otherKey },
 		"is not a host name":   func(c *Config) { c.Hosts = []string{"https://gate.test"} },
