@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"database/sql"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
 
 	"github.com/tallystick-project/tallystick/internal/testkit"
+	"github.com/tallystick-project/tallystick/internal/testkit/pgtest"
 )
 
 func TestBadLocationsKeepTheirPasswords(t *testing.T) {
@@ -89,6 +91,26 @@ func TestBackup(t *testing.T) {
 	fill(t, w, 2)
 	edit(t, w.Ledger, `VACUUM INTO $1`, backup)
 	restored := newWriter(t, backup)
+	wantErr(t, restored.Append(t.Context(), allowed("call-1")), ErrSpent)
+	wantEqual(t, "calls", len(wantWhole(t, restored.Ledger)), 2)
+}
+
+// TestPostgresBackup runs the commands of docs/ledger.md.
+func TestPostgresBackup(t *testing.T) {
+	location := pgtest.Start(t).NewDatabase(t)
+	url, schema, _ := strings.Cut(location, "&search_path=")
+	client := func(program string, args ...string) {
+		output, err := exec.Command(filepath.Join(os.Getenv("TALLYSTICK_TEST_POSTGRES"), program), append(args, url)...).CombinedOutput()
+		if err != nil {
+			t.Fatalf("%s: %v\n%s", program, err, output)
+		}
+	}
+	w, backup := newWriter(t, location), filepath.Join(t.TempDir(), "backup.sql")
+	fill(t, w, 2)
+	client("pg_dump", "--table", "*.tallystick_*", "--file", backup)
+	edit(t, w.Ledger, `DROP SCHEMA `+schema+` CASCADE; CREATE SCHEMA `+schema)
+	client("psql", "-1", "-v", "ON_ERROR_STOP=1", "-f", backup)
+	restored := newWriter(t, location)
 	wantErr(t, restored.Append(t.Context(), allowed("call-1")), ErrSpent)
 	wantEqual(t, "calls", len(wantWhole(t, restored.Ledger)), 2)
 }

@@ -51,6 +51,8 @@ so that the private key never travels.`,
 		if err != nil {
 			return err
 		}
+		_, stop := untilInterrupted(cmd) // finish, so as not to leave a key that nothing trusts
+		defer stop()
 		if *out != "" {
 			return a.newLooseKey(*format, name, *out, entry, passphrase)
 		}

@@ -46,6 +46,8 @@ Running gateways take up the new key; restart a console or observer that used th
 		if err != nil {
 			return err
 		}
+		_, stop := untilInterrupted(cmd) // finish, so as not to leave both keys in service
+		defer stop()
 		old, fresh, err := dir.Rotate(name, passphrase, time.Now().Unix())
 		if err != nil {
 			return err

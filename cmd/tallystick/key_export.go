@@ -54,11 +54,7 @@ The formats text and json both give a JWK. No format prints a private key.`,
 }
 
 func (a *app) trustedEntry(idOrName string) (trust.Entry, error) {
-	dir, err := a.stateDir()
-	if err != nil {
-		return trust.Entry{}, err
-	}
-	store, err := dir.Store()
+	dir, store, err := a.stateAndTrust()
 	if err != nil {
 		return trust.Entry{}, err
 	}

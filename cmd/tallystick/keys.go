@@ -36,11 +36,7 @@ private half is in the state directory.`,
 	}
 	format := formatFlag(cmd)
 	cmd.RunE = func(*cobra.Command, []string) error {
-		dir, err := a.stateDir()
-		if err != nil {
-			return err
-		}
-		store, err := dir.Store()
+		dir, store, err := a.stateAndTrust()
 		if err != nil {
 			return err
 		}

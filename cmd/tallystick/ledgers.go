@@ -65,11 +65,7 @@ func withLedgerHint(err error) error {
 
 // withTrustedLedger runs use on the open ledger and the state directory's trust store.
 func (a *app) withTrustedLedger(ctx context.Context, use func(*ledger.Ledger, *trust.Store) error) error {
-	dir, err := a.stateDir()
-	if err != nil {
-		return err
-	}
-	store, err := dir.Store()
+	_, store, err := a.stateAndTrust()
 	if err != nil {
 		return err
 	}

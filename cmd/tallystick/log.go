@@ -107,13 +107,12 @@ type logPrinter struct {
 
 // loadVerifier changes nothing if it fails.
 func (p *logPrinter) loadVerifier() error {
-	dir, err := p.stateDir()
+	dir, store, err := p.stateAndTrust()
 	if err != nil {
 		return err
 	}
-	store, storeErr := dir.Store()
-	rules, rulesErr := policy.Load(dir.PolicyPath())
-	if err = cmp.Or(storeErr, rulesErr); err == nil {
+	rules, err := policy.Load(dir.PolicyPath())
+	if err == nil {
 		p.verifier = &evidence.Verifier{Trust: store, Policy: rules}
 	}
 	return err
@@ -151,8 +150,10 @@ func (p *logPrinter) follow(ctx context.Context, f ledger.Filter) error {
 		return err
 	}
 	slices.Reverse(calls)
-	if err := p.print(ctx, calls); err != nil {
-		return err
+	for page := range slices.Chunk(calls, logPage) {
+		if err := p.print(ctx, page); err != nil {
+			return err
+		}
 	}
 	return p.ledger.Follow(ctx, f, func(calls []ledger.Call) error {
 		_ = p.loadVerifier() // a key may have been rotated; while a file is broken, the last good one will do

@@ -22,6 +22,16 @@ const agentKeyName = "ssh-agent"
 // stateDir returns the state directory, which must exist.
 func (a *app) stateDir() (statedir.Dir, error) { return statedir.Open(a.dirFlag) }
 
+// stateAndTrust returns the state directory and its trust store.
+func (a *app) stateAndTrust() (statedir.Dir, *trust.Store, error) {
+	dir, err := a.stateDir()
+	if err != nil {
+		return "", nil, err
+	}
+	store, err := dir.Store()
+	return dir, store, err
+}
+
 // signerFlags adds --key, --key-id, --identity and --passphrase-file to a command
 // that signs in this role, and returns the function that loads the signer.
 // defaultKey names a key of the state directory; if it is empty, --key is required.
@@ -48,16 +58,9 @@ func (c *keyChoice) signer() (*trust.Signer, error) {
 		return nil, withHint(fmt.Errorf("--key is required: the %s signs with a key of its own", c.role),
 			"make one with: tallystick key new NAME --role %s", c.role)
 	}
-	var store *trust.Store
-	dir, noDir := c.app.stateDir()
-	if !errors.Is(noDir, statedir.ErrMissing) {
-		err := noDir
-		if err == nil {
-			store, err = dir.Store()
-		}
-		if err != nil {
-			return nil, err
-		}
+	dir, store, noDir := c.app.stateAndTrust()
+	if noDir != nil && !errors.Is(noDir, statedir.ErrMissing) {
+		return nil, noDir
 	}
 	if c.key == agentKeyName {
 		return c.fromAgent(store, nil)

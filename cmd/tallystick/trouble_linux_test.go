@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/gofrs/flock"
+
 	"github.com/tallystick-project/tallystick/internal/testkit"
 	"github.com/tallystick-project/tallystick/internal/testkit/mcptest"
 )
@@ -71,4 +73,20 @@ func TestServeDoesNotStartOnAReadOnlyLedger(t *testing.T) {
 	if said, _ := serve.CombinedOutput(); !bytes.Contains(said, []byte("every call would be refused: attempt to write a readonly database")) {
 		t.Errorf("got %s", said)
 	}
+}
+
+func TestInterruptedKeyNewFinishes(t *testing.T) {
+	state := mcptest.NewState(t, "default: ask")
+	lock := flock.New(filepath.Join(state.Dir, "trust.json.lock"))
+	testkit.Check(t, lock.Lock())
+	cmd := state.Command("key", "new", "probe", "--role", "observer")
+	testkit.Check(t, cmd.Start())
+	mcptest.Eventually(t, "the private key", func() bool {
+		_, err := os.Stat(filepath.Join(state.Dir, "keys", "probe.key"))
+		return err == nil
+	})
+	testkit.Check(t, cmd.Process.Signal(os.Interrupt))
+	testkit.Check(t, lock.Close())
+	testkit.Check(t, cmd.Wait())
+	state.Run("key", "export", "probe")
 }
