@@ -51,7 +51,7 @@ func (g *Grant) Match(call Call) (*Authorization, error) {
 	if err := cmp.Or(canonical("tool_call", call.ToolCall), canonical("declaration", call.Declaration)); err != nil {
 		return nil, err
 	}
-	tool := strings.Clone(text(call.ToolCall.Get("name"))) // the clone lets go of the arguments
+	tool := strings.Clone(call.ToolCall.Get("name").TextOrEmpty()) // the clone lets go of the arguments
 	if err := g.covers(call, tool); err != nil {
 		return nil, err
 	}
@@ -85,7 +85,7 @@ func (g *Grant) covers(call Call, tool string) error {
 	if call.Declaration.Kind() != jcs.KindObject {
 		return invalid(DeclarationMalformed, "declaration must be an object")
 	}
-	if impact := text(call.Declaration.Get("impact")); !slices.Contains(g.terms.Impacts, impact) {
+	if impact := call.Declaration.Get("impact").TextOrEmpty(); !slices.Contains(g.terms.Impacts, impact) {
 		return mismatch(ImpactOutOfScope, "impact %.80q is outside the authorized scope", impact)
 	}
 	if call.IntentDigest == g.intentDigest && call.ArgsDigest == g.argsDigest {
@@ -147,7 +147,7 @@ func SignAuthorization(signer *trust.Signer, terms Terms, call Call) (jcs.Value,
 	var rest conditions
 	// cmp.Or runs every step and keeps the first refusal; each is safe after a failed one.
 	if err := cmp.Or(canonical("authorization", authorization), g.readParties(authorization, &rest),
-		g.readConditions(&rest), g.covers(call, text(call.ToolCall.Get("name"))), g.checkTranscript(call)); err != nil {
+		g.readConditions(&rest), g.covers(call, call.ToolCall.Get("name").TextOrEmpty()), g.checkTranscript(call)); err != nil {
 		return jcs.Value{}, err
 	}
 	return sign(signer, jcs.Object(jcs.M("profile", jcs.String(authorizationProfile)), jcs.M("authorization", authorization)))

@@ -94,12 +94,6 @@ func closed(reason Reason, what string, object jcs.Value, names []string, into .
 	return nil
 }
 
-// text returns the content of a string, and "" for anything else.
-func text(v jcs.Value) string {
-	s, _ := v.Text()
-	return s
-}
-
 func unixTime(v jcs.Value) (int64, bool) {
 	seconds, ok := v.Int()
 	return seconds, ok && seconds >= 0

@@ -112,10 +112,10 @@ func (g *Grant) Key() *trust.Key { return g.key }
 func (g *Grant) ToolCallDigest() jcs.Digest { return g.toolCallDigest }
 
 func checkHeader(what, wantProfile string, profile, encoded jcs.Value) (signature []byte, err error) {
-	if text(profile) != wantProfile {
+	if profile.TextOrEmpty() != wantProfile {
 		return nil, invalid(ProfileUnknown, "%s.profile must be %q", what, wantProfile)
 	}
-	if signature, err = trust.DecodeSignature(text(encoded)); err != nil {
+	if signature, err = trust.DecodeSignature(encoded.TextOrEmpty()); err != nil {
 		return nil, invalid(SignatureMalformed, "%s.signature: %v", what, err)
 	}
 	return signature, nil
@@ -138,7 +138,7 @@ func (g *Grant) readParties(authorization jcs.Value, c *conditions) error {
 		&c.authorizedAt, &c.expiresAt, &c.scope, &c.pic, &c.declarationDigest, &c.toolCallDigest, &c.transcriptRequired); err != nil {
 		return err
 	}
-	g.terms.ID, g.authorizer, g.keyID, g.terms.Decision = text(id), text(authorizer), text(keyID), Decision(text(decision))
+	g.terms.ID, g.authorizer, g.keyID, g.terms.Decision = id.TextOrEmpty(), authorizer.TextOrEmpty(), keyID.TextOrEmpty(), Decision(decision.TextOrEmpty())
 	if i := slices.Index([]string{g.terms.ID, g.authorizer, g.keyID}, ""); i >= 0 {
 		return invalid(AuthorizationMalformed, "authorization.%s must be a non-empty string", authorizationMembers[i])
 	}
@@ -171,19 +171,19 @@ func (g *Grant) readConditions(c *conditions) error {
 	if err := closed(AuthorizationMalformed, "authorization.pic", c.pic, []string{"profile", "intent_digest", "args_digest"}, &profile, &intent, &args); err != nil {
 		return err
 	}
-	if text(profile) != picProfile {
+	if profile.TextOrEmpty() != picProfile {
 		return invalid(ProfileUnknown, "authorization.pic.profile must be %q", picProfile)
 	}
-	g.intentDigest, g.argsDigest = text(intent), text(args)
+	g.intentDigest, g.argsDigest = intent.TextOrEmpty(), args.TextOrEmpty()
 	if err := checkPICDigests("authorization.pic.", g.intentDigest, g.argsDigest); err != nil {
 		return err
 	}
 
 	var ok bool
-	if g.declarationDigest, ok = jcs.ParseDigest(text(c.declarationDigest)); !ok {
+	if g.declarationDigest, ok = jcs.ParseDigest(c.declarationDigest.TextOrEmpty()); !ok {
 		return invalid(AuthorizationMalformed, "authorization.declaration_digest must be a sha256 digest")
 	}
-	if g.toolCallDigest, ok = jcs.ParseDigest(text(c.toolCallDigest)); !ok {
+	if g.toolCallDigest, ok = jcs.ParseDigest(c.toolCallDigest.TextOrEmpty()); !ok {
 		return invalid(AuthorizationMalformed, "authorization.tool_call_digest must be a sha256 digest")
 	}
 	if g.terms.TranscriptRequired, ok = c.transcriptRequired.Bool(); !ok {
@@ -196,7 +196,7 @@ func (g *Grant) readConditions(c *conditions) error {
 func nameSet(list jcs.Value) []string {
 	var names []string
 	for element := range list.Elements() {
-		names = append(names, text(element))
+		names = append(names, element.TextOrEmpty())
 	}
 	slices.Sort(names)
 	if names == nil || names[0] == "" || len(slices.Compact(names)) < len(names) {

@@ -112,14 +112,14 @@ func readSuccessor(artifact jcs.Value) (c successorClaim, err error) {
 	if c.signature, err = checkHeader("successor", successorProfile, profile, signature); err != nil {
 		return c, err
 	}
-	if c.authorizationID, c.observer, c.keyID = text(id), text(observer), text(keyID); c.authorizationID == "" || c.observer == "" || c.keyID == "" {
+	if c.authorizationID, c.observer, c.keyID = id.TextOrEmpty(), observer.TextOrEmpty(), keyID.TextOrEmpty(); c.authorizationID == "" || c.observer == "" || c.keyID == "" {
 		return c, invalid(SuccessorMalformed, "the successor's authorization_id, observer and observer_key_id must be non-empty strings")
 	}
 	var ok bool
 	if c.observedAt, ok = unixTime(at); !ok {
 		return c, invalid(SuccessorMalformed, "successor.observed_at must be non-negative whole Unix seconds")
 	}
-	if c.digest, ok = jcs.ParseDigest(text(digest)); !ok {
+	if c.digest, ok = jcs.ParseDigest(digest.TextOrEmpty()); !ok {
 		return c, invalid(SuccessorMalformed, "successor.successor_observation_digest must be a sha256 digest")
 	}
 	return c, nil
@@ -147,7 +147,7 @@ func readEnvelope(after jcs.Value) (e envelope, err error) {
 		return e, mismatch(EnvelopeMalformed, "after.observation must be an object")
 	}
 	var ok bool
-	e.observer = text(observer)
+	e.observer = observer.TextOrEmpty()
 	if e.observedAt, ok = unixTime(at); !ok || e.observer == "" {
 		return e, invalid(EnvelopeMalformed, "after.observer must be a non-empty string, and after.observed_at non-negative whole Unix seconds")
 	}

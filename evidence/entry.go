@@ -108,7 +108,7 @@ func parseLog(v jcs.Value) (*Log, error) {
 
 	wellFormed := withheld.IsZero() || withheld.Kind() == jcs.KindObject
 	for name, written := range withheld.Members() {
-		digest, ok := jcs.ParseDigest(text(written))
+		digest, ok := jcs.ParseDigest(written.TextOrEmpty())
 		if l.Withheld == nil {
 			l.Withheld = map[string]jcs.Digest{}
 		}
@@ -122,8 +122,8 @@ func parseLog(v jcs.Value) (*Log, error) {
 		l.Proof, wellFormed = tlog.RecordProof{}, proof.Kind() == jcs.KindArray
 	}
 	for written := range proof.Elements() {
-		hash, err := tlog.ParseHash(text(written))
-		l.Proof, wellFormed = append(l.Proof, hash), wellFormed && err == nil && hash.String() == text(written)
+		hash, err := tlog.ParseHash(written.TextOrEmpty())
+		l.Proof, wellFormed = append(l.Proof, hash), wellFormed && err == nil && hash.String() == written.TextOrEmpty()
 	}
 	if !wellFormed {
 		return nil, invalid(ObjectMalformed, "log.proof must be an array of base64 hashes")

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/jcs"
+	"github.com/tallystick-project/tallystick/policy"
 )
 
 // An Object is one element of evidence. Holding one proves nothing.
@@ -57,7 +58,7 @@ func ParseObject(data []byte) (Object, error) {
 		case m.Name == "log":
 			o.Log, fault = parseLog(m.Value)
 		case m.Name == "checkpoint":
-			if o.Checkpoint = text(m.Value); o.Checkpoint == "" || len(members) > 1 {
+			if o.Checkpoint = m.Value.TextOrEmpty(); o.Checkpoint == "" || len(members) > 1 {
 				fault = invalid(ObjectMalformed, "checkpoint must be a string, in an object of its own")
 			}
 		case err == nil: // it looks at every member, so only the first is worth it
@@ -173,7 +174,7 @@ func (o Object) AuthorizationID() string {
 	if o.IsCall() {
 		return o.claim("authorization_id")
 	}
-	return text(o.Successor.Get("authorization_id"))
+	return o.Successor.Get("authorization_id").TextOrEmpty()
 }
 
 // Decision returns the decision that the call claims.
@@ -183,27 +184,37 @@ func (o Object) Decision() bridge.Decision { return bridge.Decision(o.claim("dec
 func (o Object) Authorizer() string { return o.claim("authorizer") }
 
 // Tool returns the name of the call's tool.
-func (o Object) Tool() string { return text(o.ToolCall.Get("name")) }
+func (o Object) Tool() string { return o.ToolCall.Get("name").TextOrEmpty() }
 
 // Server returns the server that a gate bound the call to. It stands in the
 // declaration or, when that is a PIC proposal and so has no room, in the tool call.
 func (o Object) Server() string {
-	if server := text(o.Declaration.Get("server")); server != "" {
+	if server := o.Declaration.Get("server").TextOrEmpty(); server != "" {
 		return server
 	}
-	return text(o.ToolCall.Get("server"))
+	return o.ToolCall.Get("server").TextOrEmpty()
 }
 
-func (o *Object) claim(name string) string { return text(o.Bridge.Get("authorization").Get(name)) }
+// Impact returns the call's impact. Beside a PIC proposal, whose own is the agent's
+// word, a gate puts the policy's rating in the tool call.
+func (o Object) Impact() string {
+	return cmp.Or(o.ToolCall.Get("impact").TextOrEmpty(), o.Declaration.Get("impact").TextOrEmpty())
+}
+
+// PolicyCall returns what rules and predicates see of the call.
+func (o Object) PolicyCall() policy.Call {
+	var name, arguments jcs.Value
+	o.ToolCall.Fields([]string{"name", "arguments"}, &name, &arguments)
+	return policy.Call{Tool: name.TextOrEmpty(), Args: arguments, Declaration: o.Declaration}
+}
+
+func (o *Object) claim(name string) string {
+	return o.Bridge.Get("authorization").Get(name).TextOrEmpty()
+}
 
 func (o *Object) call() bridge.Call {
 	return bridge.Call{
 		Declaration: o.Declaration, ToolCall: o.ToolCall, Transcript: o.Transcript,
-		IntentDigest: text(o.IntentDigest), ArgsDigest: text(o.ArgsDigest),
+		IntentDigest: o.IntentDigest.TextOrEmpty(), ArgsDigest: o.ArgsDigest.TextOrEmpty(),
 	}
-}
-
-func text(v jcs.Value) string {
-	s, _ := v.Text()
-	return s
 }

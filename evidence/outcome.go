@@ -29,7 +29,7 @@ func (h *hearing) require() bridge.Requirements {
 	if h.Policy == nil && h.Expect == nil {
 		return r
 	}
-	call := policy.Call{Tool: h.result.Tool, Args: h.call.Arguments(), Declaration: h.call.Declaration}
+	call := h.call.PolicyCall()
 	h.expect = h.Expect
 	if h.Policy != nil {
 		rule, err := h.Policy.Match(call)
@@ -107,9 +107,12 @@ func (h *hearing) observe(o *Object, m moment) {
 		return
 	}
 
-	var executed, probeError jcs.Value
-	successor.Observation().Fields([]string{"executed_call_digest", "probe_error"}, &executed, &probeError)
-	if !executed.IsZero() && text(executed) != h.authorization.ToolCallDigest().String() {
+	var executed, probeError, result jcs.Value
+	successor.Observation().Fields([]string{"executed_call_digest", "probe_error", "result"}, &executed, &probeError, &result)
+	if status := result.Get("status").TextOrEmpty(); status != "" && h.mayHaveRun(successor) {
+		r.Reported = strings.Clone(status)
+	}
+	if !executed.IsZero() && executed.TextOrEmpty() != h.authorization.ToolCallDigest().String() {
 		if outweighs(h, Mismatch) {
 			r.refuse(mismatch(ExecutedCallMismatch, "%s saw a call run that is not the one that was authorized", successor.Observer()))
 		}
@@ -126,7 +129,7 @@ func (h *hearing) observe(o *Object, m moment) {
 	}
 	r.Authorization, r.Successor, r.Observer = Verified, Bound, successor.Observer()
 	h.decide(verdict, m)
-	switch cause := text(probeError); {
+	switch cause := probeError.TextOrEmpty(); {
 	case cause == "" || strings.Contains(r.Message, cause):
 	case r.Reason == bridge.ObserverNotIndependent:
 		r.Message, r.Hint = "no independent observer saw the call: "+cause, ""

@@ -94,6 +94,7 @@ type Result struct {
 	Time       int64  `json:"time,omitzero"` // when it was logged if that is proved, else authorized_at
 	Authorizer string `json:"authorizer,omitzero"`
 	Executor   string `json:"executor,omitzero"`
+	Reported   string `json:"reported,omitzero"` // the tool's own word, as the executor signed it: succeeded, failed or unknown
 	Observer   string `json:"observer,omitzero"` // of the observation that decided
 }
 

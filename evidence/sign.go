@@ -14,7 +14,7 @@ func NewCall(declaration, toolCall jcs.Value) (Object, error) {
 	if err := o.Check(); err != nil {
 		return Object{}, err
 	}
-	o.IntentDigest = jcs.String(pic.IntentDigest(text(declaration.Get("intent"))).Bridge())
+	o.IntentDigest = jcs.String(pic.IntentDigest(declaration.Get("intent").TextOrEmpty()).Bridge())
 	o.ArgsDigest = jcs.String(pic.ArgsDigest(o.Arguments()).Bridge())
 	return o, nil
 }
@@ -35,7 +35,7 @@ func (o Object) Authorize(authorizer *trust.Signer, terms bridge.Terms) (Object,
 		terms.Tools = []string{o.Tool()}
 	}
 	if terms.Impacts == nil {
-		terms.Impacts = []string{text(o.Declaration.Get("impact"))}
+		terms.Impacts = []string{o.Declaration.Get("impact").TextOrEmpty()}
 	}
 	if terms.TranscriptRequired && o.Transcript.IsZero() {
 		o.Transcript = bridge.Transcript(o.ToolCall)
@@ -72,9 +72,9 @@ func (o *Object) checkProposal() error {
 		return nil
 	case err != nil:
 		return invalid(ProposalMalformed, "the declaration is not a valid PIC proposal: %v", err)
-	case pic.IntentDigest(proposal.Intent).Bridge() != text(o.IntentDigest):
+	case pic.IntentDigest(proposal.Intent).Bridge() != o.IntentDigest.TextOrEmpty():
 		return mismatch(ProposalDigestMismatch, "pic_intent_digest is not the digest of the proposal's intent")
-	case pic.ArgsDigest(proposal.Args).Bridge() != text(o.ArgsDigest):
+	case pic.ArgsDigest(proposal.Args).Bridge() != o.ArgsDigest.TextOrEmpty():
 		return mismatch(ProposalDigestMismatch, "pic_args_digest is not the digest of the proposal's arguments")
 	case proposal.Tool != o.Tool() || !proposal.Args.Equal(o.Arguments()):
 		return mismatch(ProposalActionMismatch, "the proposal's action is not the tool call")

@@ -90,7 +90,7 @@ func (r *Request) describe() (err error) {
 		r.Extra = jcs.Value{}
 	}
 	line, whole := rule.Int()
-	r.Server, r.Tool, r.Impact, r.Rule, r.Intent = text(server), text(tool), text(impact), int(line), text(intent)
+	r.Server, r.Tool, r.Impact, r.Rule, r.Intent = server.TextOrEmpty(), tool.TextOrEmpty(), impact.TextOrEmpty(), int(line), intent.TextOrEmpty()
 	switch {
 	case r.Tool == "" || r.Impact == "" || r.Arguments.Kind() != jcs.KindObject:
 		return errors.New("it lacks a tool, an impact or arguments")

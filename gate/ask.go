@@ -66,7 +66,7 @@ func checkAnswer(store *trust.Store, call evidence.Object, now int64, held ...*t
 		return nil, err
 	}
 	signed := call.Bridge.Get("authorization")
-	key, err := personKey(store, text(signed.Get("authorizer_key_id")), now, held...)
+	key, err := personKey(store, signed.Get("authorizer_key_id").TextOrEmpty(), now, held...)
 	switch {
 	case err != nil:
 		return nil, err
@@ -76,7 +76,7 @@ func checkAnswer(store *trust.Store, call evidence.Object, now int64, held ...*t
 		return authorization, key.MayAllow([]string{call.Tool()}, impacts(call))
 	}
 	// The bridge reads no further than a denial's signature.
-	if text(signed.Get("tool_call_digest")) != call.ToolCall.Digest().String() || text(signed.Get("declaration_digest")) != call.Declaration.Digest().String() {
+	if signed.Get("tool_call_digest").TextOrEmpty() != call.ToolCall.Digest().String() || signed.Get("declaration_digest").TextOrEmpty() != call.Declaration.Digest().String() {
 		return nil, errors.New("the denial is of another call")
 	}
 	return nil, nil

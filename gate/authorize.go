@@ -118,8 +118,7 @@ func sign(signer *trust.Signer, call evidence.Object, id string, decision bridge
 // impacts returns the declared impact and, beside a proposal, the policy's. A
 // scope holds both, so that an agent cannot talk its way under a key's bounds.
 func impacts(call evidence.Object) []string {
-	declared := text(call.Declaration.Get("impact"))
-	return slices.Compact([]string{declared, cmp.Or(text(call.ToolCall.Get("impact")), declared)})
+	return slices.Compact([]string{call.Declaration.Get("impact").TextOrEmpty(), call.Impact()})
 }
 
 // newID is ordered by time, so that the ledger's index grows at its edge.

@@ -90,8 +90,3 @@ func optional(s string) jcs.Value {
 	}
 	return jcs.String(s)
 }
-
-func text(v jcs.Value) string {
-	s, _ := v.Text()
-	return s
-}

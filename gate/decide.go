@@ -21,10 +21,6 @@ func liveArguments(arguments jcs.Value) jcs.Value {
 	return live
 }
 
-func policyCall(call evidence.Object) policy.Call {
-	return policy.Call{Tool: call.Tool(), Args: call.Arguments(), Declaration: call.Declaration}
-}
-
 // decide finds the call's rule and writes what is to be signed. It returns a
 // denial if that is the decision, whether a rule's or for want of a sound proposal.
 func (a *attempt) decide() (denial *Refusal, err error) {

@@ -31,7 +31,7 @@ func (g *Gate) Finish(ctx context.Context, authorizationID string, result Result
 
 	s, _ := g.settings.current() // the call has run, so a broken file must not keep its result out
 	p := &Permit{gate: g, id: authorizationID, call: entries[0], earlier: entries[1:], policy: s.policy, detached: true}
-	if p.rule, err = s.policy.Match(policyCall(p.call)); err != nil {
+	if p.rule, err = s.policy.Match(p.call.PolicyCall()); err != nil {
 		p.rule = s.policy.Default() // which looks at nothing
 	}
 	watch, err := recall[observer.Watch](ctx, g.Ledger(), s.trust, watchMemo(p.id))
@@ -61,7 +61,7 @@ func (g *Gate) Submit(ctx context.Context, observation evidence.Object) (*Verdic
 		return nil, trouble(err)
 	}
 	defer g.working.Done()
-	entries, err := g.dispatched(ctx, text(observation.Successor.Get("authorization_id")))
+	entries, err := g.dispatched(ctx, observation.Successor.Get("authorization_id").TextOrEmpty())
 	if err != nil {
 		return nil, err
 	}

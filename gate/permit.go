@@ -137,7 +137,7 @@ func (p *Permit) contradicts(report observer.Report) bool {
 	if report.Witnessed != nil {
 		seen = report.Witnessed.After.Get("observation")
 	}
-	holds, err := p.rule.Expect.Eval(policyCall(p.call), seen)
+	holds, err := p.rule.Expect.Eval(p.call.PolicyCall(), seen)
 	return err == nil && !holds
 }
 

@@ -119,6 +119,12 @@ func (v Value) Text() (string, bool) {
 	return unquote(v.text), true
 }
 
+// TextOrEmpty returns the content of a string, and "" for anything else.
+func (v Value) TextOrEmpty() string {
+	text, _ := v.Text()
+	return text
+}
+
 // Int returns a whole number within ±[MaxInteger], however it was spelled.
 func (v Value) Int() (int64, bool) {
 	n, err := strconv.ParseInt(v.text, 10, 64)

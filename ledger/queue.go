@@ -53,11 +53,7 @@ func (r *Request) Digest() jcs.Digest {
 
 // describe derives from the call what lists show of it.
 func (r *Request) describe() {
-	impact, rated := r.Call.ToolCall.Get("impact").Text() // beside a proposal, whose own is the agent's word
-	if !rated {
-		impact, _ = r.Call.Declaration.Get("impact").Text()
-	}
-	r.Tool, r.Impact = label(r.Call.Tool(), maxLabel), label(impact, maxLabel)
+	r.Tool, r.Impact = label(r.Call.Tool(), maxLabel), label(r.Call.Impact(), maxLabel)
 	r.Preview = label(r.Call.ToolCall.Get("arguments").String(), maxLabel)
 }
 

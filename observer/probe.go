@@ -21,12 +21,8 @@ type probe struct {
 	location string // the path or URL, for those kinds
 }
 
-func policyCall(call evidence.Object) policy.Call {
-	return policy.Call{Tool: call.Tool(), Args: call.Arguments(), Declaration: call.Declaration}
-}
-
 func (w *Watcher) aim(rule *policy.Rule, call evidence.Object) (p *probe, err error) {
-	p = &probe{Observe: rule.Observe, watcher: w, call: policyCall(call), toolCall: call.ToolCall}
+	p = &probe{Observe: rule.Observe, watcher: w, call: call.PolicyCall(), toolCall: call.ToolCall}
 	if p.location, err = p.Locate(p.call); err == nil && p.Kind == policy.File {
 		err = checkPath(p.location)
 	}

@@ -155,7 +155,7 @@ func (w *Witness) begin(r *http.Request, now int64) (int, error) {
 	if err != nil {
 		return http.StatusForbidden, fmt.Errorf("the authorization does not verify: %w", err)
 	}
-	rule, err := w.Probes.Match(policyCall(call))
+	rule, err := w.Probes.Match(call.PolicyCall())
 	if err == nil && rule.Observe == nil {
 		err = fmt.Errorf("the observer has no probe for this call of %.100q", call.Tool())
 	}

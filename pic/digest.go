@@ -1,7 +1,6 @@
 package pic
 
 import (
-	"github.com/tallystick-project/tallystick/internal/shape"
 	"github.com/tallystick-project/tallystick/jcs"
 )
 
@@ -34,5 +33,5 @@ type Digests struct {
 }
 
 func digestsOf(proposal jcs.Value) Digests {
-	return Digests{IntentDigest(shape.Text(proposal.Get("intent"))), ArgsDigest(proposal.Get("action").Get("args")), ClaimsDigest(proposal.Get("claims"))}
+	return Digests{IntentDigest(proposal.Get("intent").TextOrEmpty()), ArgsDigest(proposal.Get("action").Get("args")), ClaimsDigest(proposal.Get("claims"))}
 }

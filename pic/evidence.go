@@ -16,7 +16,6 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/tallystick-project/tallystick/internal/shape"
 	"github.com/tallystick-project/tallystick/jcs"
 )
 
@@ -35,7 +34,7 @@ func (p *Policy) checkHasEvidence(proposal jcs.Value, impacts ...string) error {
 // checkEvidence checks every entry, and marks as trusted the provenance that a signature vouches for.
 func (o *Options) checkEvidence(proposal jcs.Value, trusted map[string]bool) error {
 	for entry := range proposal.Get("evidence").Elements() {
-		id := shape.Text(entry.Get("id"))
+		id := entry.Get("id").TextOrEmpty()
 		var err error
 		if isHashEntry(entry) {
 			err = o.checkHash(entry) // shows integrity only, and vouches for nothing
@@ -52,7 +51,7 @@ func (o *Options) checkEvidence(proposal jcs.Value, trusted map[string]bool) err
 }
 
 func (o *Options) checkHash(entry jcs.Value) error {
-	path, ok := strings.CutPrefix(shape.Text(entry.Get("ref")), "file://")
+	path, ok := strings.CutPrefix(entry.Get("ref").TextOrEmpty(), "file://")
 	if !ok {
 		return errors.New("ref must start with file://")
 	}
@@ -81,14 +80,14 @@ func (o *Options) checkHash(entry jcs.Value) error {
 		return err
 	case len(content) > maxFile:
 		return fmt.Errorf("the file is larger than the limit of %d bytes", maxFile)
-	case jcs.Sum(content).Hex() != shape.Text(entry.Get("sha256")):
+	case jcs.Sum(content).Hex() != entry.Get("sha256").TextOrEmpty():
 		return fmt.Errorf("the file %.80q does not have this hash", path)
 	}
 	return nil
 }
 
 func (o *Options) checkSignature(entry, proposal jcs.Value) error {
-	signed := []byte(shape.Text(entry.Get("payload")))
+	signed := []byte(entry.Get("payload").TextOrEmpty())
 	if len(signed) > maxPayload {
 		return fmt.Errorf("the payload is larger than the limit of %d bytes", maxPayload)
 	}
@@ -99,11 +98,11 @@ func (o *Options) checkSignature(entry, proposal jcs.Value) error {
 	if !attestation.IsZero() {
 		signed = attestation.AppendTo(nil)
 	}
-	key, err := o.Keyring.active(shape.Text(entry.Get("key_id")), o.Clock)
+	key, err := o.Keyring.active(entry.Get("key_id").TextOrEmpty(), o.Clock)
 	if err != nil {
 		return err
 	}
-	encoded := shape.Text(entry.Get("signature"))
+	encoded := entry.Get("signature").TextOrEmpty()
 	signature, err := base64.StdEncoding.DecodeString(encoded)
 	if err != nil || len(encoded) != 88 || len(signature) != ed25519.SignatureSize { // the decoder skips newlines
 		return errors.New("the signature must be 88 characters of standard base64")
@@ -130,7 +129,7 @@ func attestationIn(payload []byte) (jcs.Value, error) {
 	switch {
 	case err != nil:
 		return jcs.Value{}, fmt.Errorf("the attestation has no canonical form: %w", err)
-	case shape.Text(attestation.Get("attestation_version")) != "PIC-ATT/1.0":
+	case attestation.Get("attestation_version").TextOrEmpty() != "PIC-ATT/1.0":
 		return jcs.Value{}, errors.New(`attestation_version must be "PIC-ATT/1.0"`)
 	case attestation.Len() > maxPayload:
 		return jcs.Value{}, fmt.Errorf("the canonical attestation is larger than the limit of %d bytes", maxPayload)
@@ -159,8 +158,8 @@ func (o *Options) checkBindings(attestation, proposal jcs.Value) error {
 	}
 
 	if written := attestation.Get("expires_at"); !written.IsZero() {
-		expiry, err := time.Parse(time.RFC3339, shape.Text(written))
-		if err != nil || !strictTimestamp().MatchString(shape.Text(written)) {
+		expiry, err := time.Parse(time.RFC3339, written.TextOrEmpty())
+		if err != nil || !strictTimestamp().MatchString(written.TextOrEmpty()) {
 			return errors.New("the attestation's expires_at must be an RFC 3339 time with a zone")
 		}
 		if o.Clock == nil || expiry.Before(o.Clock()) {

@@ -39,7 +39,7 @@ func ParseKeyring(data []byte) (*Keyring, error) {
 	}
 	ring := &Keyring{keys: map[string]ringKey{}, revoked: map[string]bool{}}
 	for id := range file.Get("revoked_keys").Elements() {
-		ring.revoked[strings.TrimSpace(shape.Text(id))] = true
+		ring.revoked[strings.TrimSpace(id.TextOrEmpty())] = true
 	}
 	keys := file.Get("trusted_keys")
 	if keys.Kind() != jcs.KindObject {
@@ -62,14 +62,14 @@ func ParseKeyring(data []byte) (*Keyring, error) {
 
 func parseRingKey(entry jcs.Value) (key ringKey, err error) {
 	if expiry := entry.Get("expires_at"); expiry.Kind() != jcs.KindAbsent && expiry.Kind() != jcs.KindNull {
-		if key.expiry = parseISOTime(shape.Text(expiry)); key.expiry == nil {
+		if key.expiry = parseISOTime(expiry.TextOrEmpty()); key.expiry == nil {
 			return key, errors.New("expires_at must be an ISO 8601 time, such as 2030-01-01T00:00:00Z")
 		}
 	}
 	if entry.Kind() == jcs.KindObject {
 		entry = entry.Get("public_key")
 	}
-	if key.public = decodeKey(strings.TrimSpace(shape.Text(entry))); len(key.public) != ed25519.PublicKeySize {
+	if key.public = decodeKey(strings.TrimSpace(entry.TextOrEmpty())); len(key.public) != ed25519.PublicKeySize {
 		return key, errors.New("want an Ed25519 public key as PEM, hex or base64")
 	}
 	return key, trust.CheckPublicKey(key.public)

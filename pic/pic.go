@@ -12,7 +12,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tallystick-project/tallystick/internal/shape"
 	"github.com/tallystick-project/tallystick/jcs"
 )
 
@@ -93,13 +92,13 @@ func Verify(proposal jcs.Value, o Options) (*Verified, error) {
 	}
 	trusted := map[string]bool{} // by provenance id
 	for source := range proposal.Get("provenance").Elements() {
-		id := shape.Text(source.Get("id"))
+		id := source.Get("id").TextOrEmpty()
 		if _, repeated := trusted[id]; repeated {
 			return nil, block(DuplicateID, "two provenance entries have the id %.80q", id)
 		}
-		trusted[id] = o.UnsafeTrustDeclared && shape.Text(source.Get("trust")) == "trusted"
+		trusted[id] = o.UnsafeTrustDeclared && source.Get("trust").TextOrEmpty() == "trusted"
 	}
-	tool, declared := shape.Text(proposal.Get("action").Get("tool")), shape.Text(proposal.Get("impact"))
+	tool, declared := proposal.Get("action").Get("tool").TextOrEmpty(), proposal.Get("impact").TextOrEmpty()
 	if o.Tool != "" && o.Tool != tool {
 		return nil, block(ToolBindingMismatch, "the proposal is for the tool %.80q, not %.80q", tool, o.Tool)
 	}
@@ -134,7 +133,7 @@ func isHigh(impact string) bool { return slices.Contains(highImpacts, impact) }
 func citesTrusted(proposal jcs.Value, trusted map[string]bool) bool {
 	for claim := range proposal.Get("claims").Elements() {
 		for id := range claim.Get("evidence").Elements() {
-			if trusted[shape.Text(id)] {
+			if trusted[id.TextOrEmpty()] {
 				return true
 			}
 		}

@@ -47,7 +47,7 @@ var schema = sync.OnceValue(func() shape.Rule {
 	})})
 })
 
-func isHashEntry(entry jcs.Value) bool { return shape.Text(entry.Get("type")) == "hash" }
+func isHashEntry(entry jcs.Value) bool { return entry.Get("type").TextOrEmpty() == "hash" }
 
 func checkLimits(proposal jcs.Value) error {
 	if proposal.Kind() == jcs.KindRefused {
@@ -89,9 +89,9 @@ type Declaration struct {
 // Declared reads a bridge declaration that may be a proposal. It is an error if
 // the declaration calls itself one and breaks the schema.
 func Declared(declaration jcs.Value) (d Declaration, isProposal bool, err error) {
-	if shape.Text(declaration.Get("protocol")) != protocol {
+	if declaration.Get("protocol").TextOrEmpty() != protocol {
 		return Declaration{}, false, nil
 	}
 	action := declaration.Get("action")
-	return Declaration{shape.Text(declaration.Get("intent")), shape.Text(action.Get("tool")), action.Get("args")}, true, schema()(declaration)
+	return Declaration{declaration.Get("intent").TextOrEmpty(), action.Get("tool").TextOrEmpty(), action.Get("args")}, true, schema()(declaration)
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"strings"
 
-	"github.com/tallystick-project/tallystick/internal/shape"
 	"github.com/tallystick-project/tallystick/jcs"
 )
 
@@ -25,8 +24,8 @@ func (r *Record) Citations(toolTranscript jcs.Value) ([]Citation, error) {
 	var citations []Citation
 	for reference := range r.value.Get("references").Elements() {
 		var rel, id, digest jcs.Value
-		if reference.Fields([]string{"rel", "id", "digest"}, &rel, &id, &digest); shape.Text(rel) == authorizedIntent {
-			citations = append(citations, Citation{AuthorizationID: shape.Text(id), BridgeDigest: shape.Text(digest)})
+		if reference.Fields([]string{"rel", "id", "digest"}, &rel, &id, &digest); rel.TextOrEmpty() == authorizedIntent {
+			citations = append(citations, Citation{AuthorizationID: id.TextOrEmpty(), BridgeDigest: digest.TextOrEmpty()})
 		}
 	}
 
@@ -37,7 +36,7 @@ func (r *Record) Citations(toolTranscript jcs.Value) ([]Citation, error) {
 	if err := toolTranscript.Check(); err != nil {
 		return nil, refuse(Malformed, "tool_transcript has no canonical form: %v", err)
 	}
-	if !Matches(shape.Text(block.Get("hash")), toolTranscript) {
+	if !Matches(block.Get("hash").TextOrEmpty(), toolTranscript) {
 		return nil, refuse(TranscriptMismatch, "tool_transcript is not the one that the record hashed")
 	}
 	listed, ours := listedCalls(toolTranscript)
@@ -73,7 +72,7 @@ func listedCalls(toolTranscript jcs.Value) (calls []Citation, ours bool) {
 		if _, closed := entry.Fields([]string{"authorization_id", "tool_call_digest"}, &id, &digest); !closed || id.IsZero() || digest.IsZero() {
 			return nil, false
 		}
-		calls = append(calls, Citation{AuthorizationID: shape.Text(id), ToolCallDigest: shape.Text(digest)})
+		calls = append(calls, Citation{AuthorizationID: id.TextOrEmpty(), ToolCallDigest: digest.TextOrEmpty()})
 	}
 	return calls, toolTranscript.Kind() == jcs.KindArray
 }

@@ -82,7 +82,7 @@ var schema = sync.OnceValue(func() Rule {
 })
 
 func importsAreSoftwareOnly(record jcs.Value) error {
-	if kind := Text(record.Get("origin").Get("kind")); kind != "" && kind != "self" && Text(record.Get("runtime").Get("platform")) != softwareOnly {
+	if kind := record.Get("origin").Get("kind").TextOrEmpty(); kind != "" && kind != "self" && record.Get("runtime").Get("platform").TextOrEmpty() != softwareOnly {
 		return errors.New("a record of others' evidence must be software-only")
 	}
 	return nil
@@ -97,7 +97,7 @@ func measurementFitsRuntime(pcr *regexp.Regexp) Rule {
 		if !measured.Get("measurement").Equal(runtime.Get("measurement")) || measured.Get("layers").Equal(jcs.Object()) {
 			return errors.New("appraisal.platform_measurement must have the runtime's measurement, and at least one layer")
 		}
-		tpm := Text(runtime.Get("platform")) == "tpm2"
+		tpm := runtime.Get("platform").TextOrEmpty() == "tpm2"
 		for layer := range measured.Get("layers").Members() {
 			if tpm && !pcr.MatchString(layer) {
 				return errors.New("on tpm2, layers must be named pcr:0 to pcr:23")

@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/tallystick-project/tallystick/internal/shape"
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/trust"
 )
@@ -68,10 +67,10 @@ func Verify(store *trust.Store, record jcs.Value, o Options) (*Record, error) {
 	if err := record.Check(); err != nil {
 		return nil, refuse(Malformed, "the record has no canonical form: %v", err)
 	}
-	if shape.Text(record.Get("eat_profile")) != profile {
+	if record.Get("eat_profile").TextOrEmpty() != profile {
 		return nil, refuse(ProfileUnknown, "the record's eat_profile must be %q", profile)
 	}
-	signature, err := trust.DecodeSignature(shape.Text(record.Get("signature")))
+	signature, err := trust.DecodeSignature(record.Get("signature").TextOrEmpty())
 	if err != nil {
 		return nil, refuse(SignatureMalformed, "the record's signature: %v", err)
 	}
@@ -90,7 +89,7 @@ func Verify(store *trust.Store, record jcs.Value, o Options) (*Record, error) {
 		return nil, refuse(Future, "the record is dated in the future, at %s", issued)
 	case o.Now-issuedAt > int64(maxAge/time.Second):
 		return nil, refuse(Stale, "the record of %s is older than %v", issued, maxAge)
-	case o.Nonce != "" && o.Nonce != shape.Text(record.Get("runtime").Get("nonce")):
+	case o.Nonce != "" && o.Nonce != record.Get("runtime").Get("nonce").TextOrEmpty():
 		return nil, refuse(NonceWrong, "the record does not carry the verifier's nonce")
 	case !key.Verify(record.AppendWithout(nil, "signature"), signature):
 		return nil, refuse(SignatureInvalid, "the record's signature does not verify under key %q", key.ID())
@@ -120,7 +119,7 @@ func (r *Record) Executor() string { return r.key.Identity() }
 // Notes says what verification did not check.
 func (r *Record) Notes() []string {
 	notes := []string{"no TRACE revocation bundle was checked, only the trust store"}
-	if platform := shape.Text(r.value.Get("runtime").Get("platform")); platform != softwareOnly {
+	if platform := r.value.Get("runtime").Get("platform").TextOrEmpty(); platform != softwareOnly {
 		notes = append(notes, "a TRACE record claims the platform "+platform+", and no hardware evidence was checked")
 	}
 	return notes

@@ -62,7 +62,7 @@ With --follow the order is oldest first, and a call is listed again if its verdi
 		}
 		defer p.ledger.Close()
 		if *format == formatText {
-			p.table = display.NewTable("TIME", "SERVER", "TOOL", "AUTHORIZATION", "BY", "OUTCOME", "ID")
+			p.table = display.NewTable("TIME", "SERVER", "TOOL", "AUTHORIZATION", "BY", "REPORTED", "OUTCOME", "ID")
 		}
 		if !*follow {
 			return withLedgerHint(p.list(cmd.Context(), f))
@@ -175,6 +175,7 @@ type logLine struct {
 	Authorizer    string          `json:"authorizer"`
 	Authorization evidence.State  `json:"authorization"`
 	Successor     evidence.State  `json:"successor"`
+	Reported      string          `json:"reported,omitzero"`
 	Outcome       bridge.Outcome  `json:"outcome"`
 	evidence.Finding
 }
@@ -191,14 +192,14 @@ func (p *logPrinter) print(ctx context.Context, calls []ledger.Call) error {
 	for i, r := range results {
 		c := calls[i]
 		if p.shown != nil {
-			if p.shown[c.ID] == r.Verdict() {
+			if p.shown[c.ID] == r.Verdict()+r.Reported {
 				continue
 			}
-			p.shown[c.ID] = r.Verdict()
+			p.shown[c.ID] = r.Verdict() + r.Reported
 		}
 		line := logLine{
 			c.ID, cmp.Or(r.Time, c.Time), c.Server, cmp.Or(r.Tool, c.Tool), c.Decision, c.Dispatched,
-			r.Authorizer, r.Authorization, r.Successor, r.Outcome, r.Finding,
+			r.Authorizer, r.Authorization, r.Successor, r.Reported, r.Outcome, r.Finding,
 		}
 		if p.table != nil {
 			p.table.Add(logCells(line, r)...)
@@ -235,6 +236,7 @@ func logCells(line logLine, r *evidence.Result) []display.Cell {
 		{Text: display.Abridge(line.Tool, 64)},
 		authorization,
 		{Text: display.Abridge(cmp.Or(line.Authorizer, "-"), 64)},
+		{Text: display.Abridge(cmp.Or(line.Reported, "-"), 16)},
 		outcome,
 		{Text: line.ID, Tone: display.Faint},
 	}

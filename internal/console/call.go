@@ -144,10 +144,7 @@ func (p *callPage) Tone() pages.Tone {
 func (p *callPage) describe(rules *policy.Policy, m *sheets) {
 	var none jcs.Value
 	declaration, arguments := p.Call.Declaration, p.Call.Arguments()
-	p.Impact, _ = declaration.Get("impact").Text()
-	if rated, ok := p.Call.ToolCall.Get("impact").Text(); ok {
-		p.Impact = rated // a proposal declares the agent's own rating, and the gate puts the policy's here
-	}
+	p.Impact = p.Call.Impact()
 	p.Words = m.of("intent", "The agent's words", declaration.Get("intent"))
 	p.Sheets = slices.DeleteFunc([]*sheet{
 		m.of("arguments", "Arguments", arguments),
@@ -155,7 +152,7 @@ func (p *callPage) describe(rules *policy.Policy, m *sheets) {
 		m.of("declaration", "Declaration", unlessEmpty(declaration.With("intent", none))),
 	}, func(s *sheet) bool { return s == nil })
 	if rules != nil && p.Expected {
-		if rule, err := rules.Match(policy.Call{Tool: p.Tool, Args: arguments, Declaration: declaration}); err == nil && rule.Expect != nil {
+		if rule, err := rules.Match(p.Call.PolicyCall()); err == nil && rule.Expect != nil {
 			p.Expect = rule.Expect.String()
 		}
 	}

@@ -28,12 +28,6 @@ func under(step string, err error) error {
 	return &fault{step, err}
 }
 
-// Text is the content of a string, and "" for anything else.
-func Text(v jcs.Value) string {
-	s, _ := v.Text()
-	return s
-}
-
 // Matching accepts the strings that ok does. want completes "must be …".
 func Matching(want string, ok func(string) bool) Rule {
 	return func(v jcs.Value) error {
@@ -166,7 +160,7 @@ func (r Rule) And(further ...Rule) Rule {
 // If applies then to an object whose member has this string value.
 func If(member, value string, then Rule) Rule {
 	return func(v jcs.Value) error {
-		if Text(v.Get(member)) == value {
+		if v.Get(member).TextOrEmpty() == value {
 			return then(v)
 		}
 		return nil
