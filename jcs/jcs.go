@@ -72,7 +72,7 @@ func Marshal(goValue any) (Value, error) {
 // Split reads an object whose members stand or fall alone, and returns them in
 // input order. A member that is JSON but has no canonical form gets a Value that
 // says why (see [Value.Check]). Split itself fails only if data is not a JSON
-// object with distinct, well-formed names.
+// object with distinct, well-formed names, and at most 262,144 of them.
 func Split(data []byte) ([]Member, error) {
 	if len(data) > MaxSize {
 		return nil, errTooLarge()
@@ -89,6 +89,9 @@ func Split(data []byte) ([]Member, error) {
 	return members, nil
 }
 
+// maxSplit bounds memory: a Member can take ten times its input. An object within a member has no such limit.
+const maxSplit = 1 << 18
+
 func (s *scanner) split() ([]Member, *Error) {
 	if s.peek() != '{' {
 		return nil, s.unexpected("a JSON object")
@@ -96,6 +99,9 @@ func (s *scanner) split() ([]Member, *Error) {
 	members := make([]Member, 0, 10)
 	more := s.open('}')
 	for more {
+		if len(members) == maxSplit {
+			return nil, &Error{Fault: TooLarge, Offset: s.pos, detail: fmt.Sprintf("the object has more than the limit of %d members", maxSplit)}
+		}
 		name, err := s.name()
 		if err != nil {
 			return nil, err

@@ -175,6 +175,8 @@ func TestSplit(t *testing.T) {
 	wantFault(t, err, jcs.Duplicate, "/a")
 	_, err = jcs.Split([]byte(`{"a":[1e400,}`))
 	wantFault(t, err, jcs.Syntax, "/a")
+	_, err = jcs.Split([]byte("{" + strings.Repeat(`"a":1,`, 1<<18) + `"a":1}`))
+	wantFault(t, err, jcs.TooLarge, "")
 }
 
 func TestParseDigest(t *testing.T) {

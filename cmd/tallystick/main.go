@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/tallystick-project/tallystick/internal/display"
@@ -33,7 +34,9 @@ func run() int {
 }
 
 func (a *app) printError(err error) {
-	fmt.Fprintln(a.stderr, display.Bad.Paint(a.stderr, "error:"), indented(err.Error()))
+	// A database's URL, typed where a file or a command belongs, would be quoted with its password.
+	message := regexp.MustCompile(`(://[^\s:/@]*:)\S*(@)|([?&]\w*password=)[^\s&"]*`).ReplaceAllString(err.Error(), "$1$3…$2")
+	fmt.Fprintln(a.stderr, display.Bad.Paint(a.stderr, "error:"), indented(message))
 	if hinted, ok := errors.AsType[*hintedError](err); ok {
 		a.printHint(hinted.hint)
 	}
