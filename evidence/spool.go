@@ -7,8 +7,9 @@ import (
 	"slices"
 )
 
-// spoolMemory is how much a spool holds before it moves to a temporary file.
-const spoolMemory = 4 << 20
+// A spool moves to a temporary file past spoolMemory. It then writes in pieces
+// that stay in the cache, and that keep no core waiting for work.
+const spoolMemory, spoolWrite = 4 << 20, 256 << 10
 
 // A spool keeps objects between Verify's passes. Reading a file twice would not
 // do: it may be a pipe, or may change after its log was proved.
@@ -38,7 +39,7 @@ const itemHeader = 36
 func (s *spool) size() int64 { return s.flushed + int64(len(s.tail)) }
 
 func (s *spool) add(it item) (ref, error) {
-	if len(s.tail) > 0 && len(s.tail)+itemHeader+len(it.data) > spoolMemory {
+	if len(s.tail) > spoolMemory || len(s.tail) > spoolWrite && s.file != nil {
 		if err := s.flush(); err != nil {
 			return 0, fmt.Errorf("keeping evidence in a temporary file (set TMPDIR to put it elsewhere): %w", err)
 		}

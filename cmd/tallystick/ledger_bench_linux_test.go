@@ -7,11 +7,13 @@ import (
 	"io"
 	"net/http"
 	"net/http/cookiejar"
+	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -21,11 +23,24 @@ import (
 	"github.com/tallystick-project/tallystick/jcs"
 )
 
-// runToEnd runs a command that must succeed, and returns its peak memory in MB,
-// which Linux never reports as less than this process's own.
-func runToEnd(b *testing.B, cmd *exec.Cmd) float64 {
-	testkit.Check(b, cmd.Run())
-	return float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) / 1024
+// runToEnd runs a command that must succeed, and returns its peak memory in MB as
+// last sampled. The figure that wait gives would include this process's own.
+func runToEnd(b *testing.B, cmd *exec.Cmd) (peak float64) {
+	testkit.Check(b, cmd.Start())
+	ended := make(chan error)
+	go func() { ended <- cmd.Wait() }()
+	for {
+		select {
+		case err := <-ended:
+			testkit.Check(b, err)
+			return peak
+		case <-time.After(50 * time.Millisecond):
+			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid)) // it may just have ended
+			for _, kilobytes := range groups(`VmHWM:\s*(\d+)`, string(status)) {
+				peak = testkit.Must(strconv.ParseFloat(kilobytes, 64)) / 1024
+			}
+		}
+	}
 }
 
 // fill takes calls through a real gate, so each has an observation and a record that cites it. It returns one's id.
