@@ -106,7 +106,7 @@ func (s *scanner) split() ([]Member, *Error) {
 		if err != nil {
 			return nil, err
 		}
-		member := Member{Name: string(name)}
+		member := Member{Name: string(s.text(name))}
 		if member.Value, member.Raw, err = s.standAlone(); err != nil {
 			return nil, err.under(member.Name)
 		}

@@ -16,9 +16,21 @@ type piece struct {
 }
 
 type member struct {
-	name        []byte // unescaped
-	offset      int32  // in the input
-	first, last int32  // its pieces
+	name        span
+	first, last int32 // its pieces
+}
+
+// A span locates a member's name. It holds no pointer, which keeps a wide object's members small.
+type span struct {
+	start int32 // in the input
+	end   int32 // in the input or, if negative, the complement of an index in scanner.unescaped
+}
+
+func (s *scanner) text(name span) []byte {
+	if name.end < 0 {
+		return s.unescaped[^name.end]
+	}
+	return s.in[name.start:name.end]
 }
 
 // push is append with faster growth, which a wide object would spend a third of its time on.
@@ -41,7 +53,7 @@ func (s *scanner) order(members []member) *Error {
 	first := members[0].first
 	ordered := true
 	for i := 1; i < len(members) && ordered; i++ {
-		ordered = compareNames(members[i-1].name, members[i].name) < 0
+		ordered = compareNames(s.text(members[i-1].name), s.text(members[i].name)) < 0
 	}
 	if ordered {
 		if int(first)+len(members) == len(s.pieces) { // nothing inside moved either
@@ -71,7 +83,7 @@ func (s *scanner) sort(members []member) (ranks []uint64, indexMask uint64, err 
 	indexMask = 1<<bits.Len(uint(len(members))) - 1
 	ranks = s.ranks[:0]
 	for i := range members {
-		ranks = append(ranks, prefix(members[i].name)&^indexMask|uint64(i))
+		ranks = append(ranks, prefix(s.text(members[i].name))&^indexMask|uint64(i))
 	}
 	s.ranks = ranks
 	slices.Sort(ranks)
@@ -84,12 +96,14 @@ func (s *scanner) sort(members []member) (ranks []uint64, indexMask uint64, err 
 			continue
 		}
 		tied := ranks[start:end]
-		byName := func(a, b uint64) int { return compareNames(members[a&indexMask].name, members[b&indexMask].name) }
+		byName := func(a, b uint64) int {
+			return compareNames(s.text(members[a&indexMask].name), s.text(members[b&indexMask].name))
+		}
 		slices.SortFunc(tied, byName)
 		for i := 1; i < len(tied); i++ {
 			if byName(tied[i-1], tied[i]) == 0 {
 				later := members[max(tied[i-1], tied[i])&indexMask]
-				return nil, 0, errDuplicate(string(later.name), int(later.offset))
+				return nil, 0, errDuplicate(string(s.text(later.name)), int(later.name.start))
 			}
 		}
 	}

@@ -16,10 +16,11 @@ type scanner struct {
 	out    []byte
 	copied int
 
-	members []member // of every object still open
-	pieces  []piece
-	ranks   []uint64 // scratch for sort
-	ordered []byte   // scratch for assemble
+	members   []member // of every object still open
+	unescaped [][]byte // the names that have escapes
+	pieces    []piece
+	ranks     []uint64 // scratch for sort
+	ordered   []byte   // scratch for assemble
 
 	rule    Numbers
 	wide    bool // the rule let through a number that SafeIntegers refuses
@@ -35,7 +36,7 @@ func newScanner(data []byte, rule Numbers) *scanner {
 }
 
 func (s *scanner) release() {
-	s.in = nil
+	s.in, s.unescaped = nil, nil
 	scanners.Put(s)
 }
 
@@ -145,13 +146,13 @@ func (s *scanner) object(depth int) *Error {
 	}
 	first := len(s.members)
 	for more := true; more; {
-		m := member{offset: int32(s.pos), first: s.cut(1)}
+		m := member{first: s.cut(1)}
 		name, err := s.name()
 		if err != nil {
 			return err
 		}
 		if err = s.value(depth); err != nil {
-			return err.under(string(name))
+			return err.under(string(s.text(name)))
 		}
 		m.name, m.last = name, int32(len(s.pieces)-1)
 		s.members = push(s.members, m)

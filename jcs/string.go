@@ -10,22 +10,23 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// name reads a member's name and colon, and returns the name unescaped.
-func (s *scanner) name() ([]byte, *Error) {
+// name reads a member's name and colon.
+func (s *scanner) name() (span, *Error) {
 	if !s.at('"') && s.peek() != '"' {
-		return nil, s.unexpected("a member name in double quotes")
+		return span{}, s.unexpected("a member name in double quotes")
 	}
 	start := s.pos
 	escaped, err := s.string()
 	if err != nil {
-		return nil, err
+		return span{}, err
 	}
-	name := s.in[start+1 : s.pos-1]
+	name := span{int32(start + 1), int32(s.pos - 1)}
 	if escaped {
-		name, _ = jsontext.AppendUnquote(nil, s.in[start:s.pos]) // just checked
+		text, _ := jsontext.AppendUnquote(nil, s.in[start:s.pos]) // just checked
+		name.end, s.unescaped = ^int32(len(s.unescaped)), append(s.unescaped, text)
 	}
 	if !s.at(':') && s.peek() != ':' {
-		return nil, s.unexpected("':'")
+		return span{}, s.unexpected("':'")
 	}
 	s.pos++
 	return name, nil
