@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -10,14 +11,16 @@ import (
 
 	"github.com/tallystick-project/tallystick/internal/display"
 	"github.com/tallystick-project/tallystick/internal/statedir"
+	"github.com/tallystick-project/tallystick/ledger"
 	"github.com/tallystick-project/tallystick/policy"
+	"github.com/tallystick-project/tallystick/trust"
 )
 
 func (a *app) initCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "init",
 		Short: "Create the state directory: keys, a trust store and a policy",
-		Long: `Create the state directory with a starter policy, a trust store and three keys:
+		Long: `Create the state directory with a starter policy, a trust store, an empty ledger and three keys:
 
   gate     runs calls, signs the log, and reports what it saw
   policy   signs the decisions of allow and deny rules
@@ -54,6 +57,11 @@ approve its own calls. Nothing is ever overwritten.`,
 		if err := dir.Create(statedir.Setup{Policy: []byte(policy.Starter), Person: person, Passphrase: passphrase}); err != nil {
 			return err
 		}
+		if a.ledgerURL() == "" {
+			if err := startLedger(cmd.Context(), dir); err != nil {
+				return withHint(err, "the keys are made; a gateway will try again when it starts")
+			}
+		}
 		if *format == formatJSON {
 			return printJSON(a.stdout, map[string]string{"dir": string(dir), "policy": dir.PolicyPath(), "trust": dir.TrustPath()})
 		}
@@ -65,6 +73,26 @@ approve its own calls. Nothing is ever overwritten.`,
 		return err
 	}
 	return cmd
+}
+
+// startLedger writes an empty ledger, unless one is there already.
+func startLedger(ctx context.Context, dir statedir.Dir) error {
+	if _, err := os.Lstat(dir.LedgerPath()); err == nil {
+		return nil
+	}
+	store, err := dir.Store()
+	if err != nil {
+		return err
+	}
+	executor, err := dir.Signer(store, statedir.GateKey, trust.Executor, nil)
+	if err != nil {
+		return err
+	}
+	writer, err := ledger.OpenWriter(ctx, dir.LedgerPath(), executor, store)
+	if err != nil {
+		return err
+	}
+	return writer.Close()
 }
 
 const initReport = `Created %s
