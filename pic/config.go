@@ -10,8 +10,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/go-json-experiment/json"
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/tallystick-project/tallystick/internal/shape"
 	"github.com/tallystick-project/tallystick/internal/textfile"
@@ -32,8 +34,9 @@ func parsePolicy(data []byte) (*Policy, error) {
 		return nil, err
 	}
 	// Any word may be an impact, but "Money" would quietly rate a payment as harmless.
-	impact := shape.String().And(shape.Matching("spelled as PIC does, in lower case and without spaces", func(s string) bool {
-		return isHigh(s) || !isHigh(strings.ToLower(strings.TrimSpace(s)))
+	impact := shape.String().And(shape.Matching("spelled as PIC does, in plain lowercase letters alone", func(s string) bool {
+		meant := strings.TrimFunc(strings.ToLower(norm.NFKC.String(s)), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+		return isHigh(s) || !isHigh(meant)
 	}))
 	rule := shape.Map(nil).And(
 		shape.Given("impact_by_tool", shape.Map(impact)),

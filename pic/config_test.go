@@ -53,6 +53,8 @@ func TestPolicyFiles(t *testing.T) {
 		`{"impact_by_tool":{"pay":"Money"}}`:                                         "impact_by_tool.pay must be spelled",
 		`{"impact_by_tool":{"pay":null}}`:                                            "impact_by_tool.pay must be a string",
 		`{"require_evidence_for_impacts":["money "]}`:                                "require_evidence_for_impacts.0 must be spelled",
+		`{"impact_by_tool":{"pay":"money."}}`:                                        "impact_by_tool.pay must be spelled",
+		`{"impact_by_tool":{"pay":"ｍｏｎｅｙ"}}`:                                         "impact_by_tool.pay must be spelled",
 		`{"require_pic_for_impacts":"money"}`:                                        "must be an array",
 		`null`:                                                                       "must be an object",
 		"{\"impact_by_tool\":{\n\"pay\":\"money\",\"pay\":\"read\"}}":                "pic_policy.json:2:",
