@@ -1,7 +1,6 @@
 package evidence
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -135,7 +134,7 @@ func (r *run) parse(it item) (*Object, error) {
 	}
 	o, err := ParseObject(it.data)
 	if fault, ok := errors.AsType[*jcs.Error](err); ok {
-		it.line += bytes.Count(it.data[:fault.Offset], []byte("\n"))
+		it.line += fault.Line(it.data) - 1
 		err = refusalOf(fault, r.where(it))
 	}
 	return &o, err

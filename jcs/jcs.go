@@ -182,6 +182,9 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("%s (at %q)", e.detail, abridged(e.Pointer))
 }
 
+// Line returns the line of the fault, from 1, given the input that was refused.
+func (e *Error) Line(input []byte) int { return 1 + bytes.Count(input[:e.Offset], []byte("\n")) }
+
 // under returns the error as seen from the value that holds this member or element.
 func (e *Error) under(token string) *Error {
 	outer := *e

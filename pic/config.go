@@ -1,7 +1,6 @@
 package pic
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -106,7 +105,7 @@ func load[T any](parse func([]byte) (*T, error), path, dir string, usualNames ..
 	}
 	parsed, err := parse(data)
 	if refusal, ok := errors.AsType[*jcs.Error](err); ok {
-		return nil, fmt.Errorf("%s:%d: %w", path, 1+bytes.Count(data[:refusal.Offset], []byte("\n")), err)
+		return nil, fmt.Errorf("%s:%d: %w", path, refusal.Line(data), err)
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

@@ -87,7 +87,7 @@ func parseJWKFile(data []byte) (*KeyFile, error) {
 	jwk, err := jcs.Parse(data)
 	if refusal, ok := errors.AsType[*jcs.Error](err); ok {
 		// The parser's own message may quote the input.
-		return nil, fmt.Errorf("line %d: the JWK is not valid JSON, or repeats a member", lineAt(data, refusal.Offset))
+		return nil, fmt.Errorf("line %d: the JWK is not valid JSON, or repeats a member", refusal.Line(data))
 	}
 	if !jwk.Get("keys").IsZero() {
 		return nil, errors.New("this is a JWK Set, such as a trust store, and not one key")

@@ -1,7 +1,6 @@
 package trust
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -28,7 +27,7 @@ func LoadStore(path string) (*Store, error) {
 func ParseStore(data []byte) (*Store, error) {
 	set, err := jcs.Parse(data)
 	if refusal, ok := errors.AsType[*jcs.Error](err); ok {
-		err = fmt.Errorf("line %d: %w", lineAt(data, refusal.Offset), err)
+		err = fmt.Errorf("line %d: %w", refusal.Line(data), err)
 	}
 	if err != nil {
 		return nil, err
@@ -53,8 +52,6 @@ func ParseStore(data []byte) (*Store, error) {
 	}
 	return NewStore(entries...)
 }
-
-func lineAt(data []byte, offset int) int { return 1 + bytes.Count(data[:offset], []byte("\n")) }
 
 // parseEntry checks a JWK's form, and leaves its meaning to [NewStore].
 func parseEntry(jwk jcs.Value) (e Entry, err error) {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -38,7 +37,7 @@ func (a *app) readJSON(path string, rule jcs.Numbers) (jcs.Value, error) {
 	}
 	value, err := rule.Parse(data)
 	if refusal, ok := errors.AsType[*jcs.Error](err); ok {
-		err = fmt.Errorf("%s:%d: %w", inputName(path), 1+bytes.Count(data[:refusal.Offset], []byte("\n")), err)
+		err = fmt.Errorf("%s:%d: %w", inputName(path), refusal.Line(data), err)
 	}
 	return value, err
 }

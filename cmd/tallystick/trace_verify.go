@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -111,7 +110,7 @@ func recordIn(frame jcs.Frame) (o evidence.Object, line int, err error) {
 	}
 	bare, fault := jcs.Parse(frame.Data)
 	if refusal, ok := errors.AsType[*jcs.Error](fault); ok {
-		return o, frame.Line + bytes.Count(frame.Data[:refusal.Offset], []byte("\n")), fault
+		return o, frame.Line + refusal.Line(frame.Data) - 1, fault
 	}
 	if bare.Get("eat_profile").IsZero() {
 		return o, frame.Line, err
