@@ -92,7 +92,7 @@ func (s *scope) convert(v jcs.Value) ref.Val {
 	case jcs.KindArray:
 		return &array{lazy: lazy{v, s}}
 	case jcs.KindString:
-		text, _ := v.Text()
+		text := v.TextOrEmpty()
 		return types.String(text)
 	case jcs.KindNumber:
 		if n, ok := v.Int(); ok {

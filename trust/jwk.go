@@ -52,11 +52,11 @@ func decodeJWKMember(jwk jcs.Value, name string) ([]byte, error) {
 	if jwk.Kind() != jcs.KindObject {
 		return nil, errors.New("a JWK must be a JSON object")
 	}
-	kty, _ := jwk.Get("kty").Text()
-	crv, _ := jwk.Get("crv").Text()
+	kty := jwk.Get("kty").TextOrEmpty()
+	crv := jwk.Get("crv").TextOrEmpty()
 	if kty != "OKP" || crv != "Ed25519" {
 		return nil, errors.New(`the key must have "kty": "OKP" and "crv": "Ed25519"`)
 	}
-	text, _ := jwk.Get(name).Text()
+	text := jwk.Get(name).TextOrEmpty()
 	return decodeExactly(name, text, ed25519.PublicKeySize)
 }

@@ -101,8 +101,8 @@ func parseJWKFile(data []byte) (*KeyFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	file.ID, _ = jwk.Get("kid").Text()
-	file.Identity, _ = jwk.Get("identity").Text()
+	file.ID = jwk.Get("kid").TextOrEmpty()
+	file.Identity = jwk.Get("identity").TextOrEmpty()
 	return file, nil
 }
 

@@ -45,7 +45,7 @@ func ParseStore(data []byte) (*Store, error) {
 	for jwk := range keys.Elements() {
 		entry, err := parseEntry(jwk)
 		if err != nil {
-			id, _ := jwk.Get("kid").Text()
+			id := jwk.Get("kid").TextOrEmpty()
 			return nil, entryError(len(entries), id, err)
 		}
 		entries = append(entries, entry)
@@ -67,7 +67,7 @@ func parseEntry(jwk jcs.Value) (e Entry, err error) {
 			e.ID, ok = value.Text()
 			want = "a string"
 		case "identity":
-			e.Identity, _ = value.Text()
+			e.Identity = value.TextOrEmpty()
 			ok, want = e.Identity != "", "a string that is not empty"
 		case "roles":
 			e.Roles, ok = texts[Role](value)
@@ -85,10 +85,10 @@ func parseEntry(jwk jcs.Value) (e Entry, err error) {
 			e.Revoked, ok = value.Bool()
 			want = "true or false"
 		case "use":
-			use, _ := value.Text()
+			use := value.TextOrEmpty()
 			ok, want, keep = use == "sig", `"sig"`, true
 		case "alg":
-			alg, _ := value.Text()
+			alg := value.TextOrEmpty()
 			ok, want, keep = alg == "EdDSA" || alg == "Ed25519", `"EdDSA" or "Ed25519"`, true
 		case "key_ops":
 			operations, _ := texts[string](value)

@@ -121,7 +121,7 @@ func (s *server) guard(request []jcs.Member) error {
 	for _, m := range request {
 		switch m.Name {
 		case "tool_name":
-			tool, _ = m.Value.Text()
+			tool = m.Value.TextOrEmpty()
 		case "tool_args":
 			arguments = m.Raw
 		}

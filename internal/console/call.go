@@ -167,7 +167,7 @@ func unlessEmpty(object jcs.Value) jcs.Value {
 
 func describeObservation(o evidence.Object, n int, m *sheets) observation {
 	seen := observation{Time: o.Log.Time}
-	seen.Observer, _ = o.After.Get("observer").Text()
+	seen.Observer = o.After.Get("observer").TextOrEmpty()
 	rest := o.After.Get("observation")
 	if before, after := rest.Get("before"), rest.Get("after"); !before.IsZero() && !after.IsZero() {
 		rest = unlessEmpty(rest.With("before", jcs.Value{}).With("after", jcs.Value{}))

@@ -83,8 +83,8 @@ func (s *story) fileArguments(name string) jcs.Value {
 }
 
 func writeFile(arguments jcs.Value) error {
-	path, _ := arguments.Get("path").Text()
-	content, _ := arguments.Get("content").Text()
+	path := arguments.Get("path").TextOrEmpty()
+	content := arguments.Get("content").TextOrEmpty()
 	return os.WriteFile(path, []byte(content), 0o600)
 }
 

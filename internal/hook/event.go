@@ -47,7 +47,7 @@ func readEvent(stdin io.Reader) (e event, err error) {
 		return e, fmt.Errorf("cannot read the event: %w", err)
 	}
 	for _, m := range members {
-		text, _ := m.Value.Text()
+		text := m.Value.TextOrEmpty()
 		switch m.Name {
 		case "hook_event_name":
 			e.name = text

@@ -82,8 +82,7 @@ func (m *message) meta(name string) jcs.Member { return m.params.object("_meta")
 
 // version is the protocol revision that a stateless request names, or "".
 func (m *message) version() string {
-	version, _ := m.meta(metaVersion).Value.Text()
-	return version
+	return m.meta(metaVersion).Value.TextOrEmpty()
 }
 
 // parse reads an envelope that every peer must read as we do. It takes over raw.

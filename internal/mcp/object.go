@@ -31,8 +31,7 @@ func (o object) value(name string) jcs.Value { return o.get(name).Value }
 
 // text returns a string member, or "".
 func (o object) text(name string) string {
-	s, _ := o.value(name).Text()
-	return s
+	return o.value(name).TextOrEmpty()
 }
 
 // object returns a member's own members, or none if it is not an object.
