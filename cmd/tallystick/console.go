@@ -10,7 +10,6 @@ import (
 
 	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/evidence"
-	"github.com/tallystick-project/tallystick/gate"
 	"github.com/tallystick-project/tallystick/internal/console"
 	"github.com/tallystick-project/tallystick/internal/statedir"
 	"github.com/tallystick-project/tallystick/ledger"
@@ -71,18 +70,18 @@ The link admits one browser, once. Press Enter for another, and Ctrl-C to stop.`
 	return []*cobra.Command{cmd}
 }
 
-// consoleLedger lets the console be started before the first gateway, by making the embedded ledger as that would.
+// consoleLedger makes the embedded ledger if it is missing, so that the console can start before a gateway.
 func (a *app) consoleLedger(ctx context.Context) (*ledger.Ledger, error) {
 	l, err := a.openLedger(ctx)
 	if !errors.Is(err, ledger.ErrNoLedger) || a.ledgerURL() != "" {
 		return l, err
 	}
-	g, err := a.openGate(ctx, &gate.Config{OneShot: true})
+	dir, err := a.stateDir()
 	if err == nil {
-		err = g.Close()
+		err = startLedger(ctx, dir)
 	}
 	if err != nil {
-		return nil, err
+		return nil, withLedgerHint(err)
 	}
 	return a.openLedger(ctx)
 }

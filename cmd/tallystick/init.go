@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -11,9 +10,7 @@ import (
 
 	"github.com/tallystick-project/tallystick/internal/display"
 	"github.com/tallystick-project/tallystick/internal/statedir"
-	"github.com/tallystick-project/tallystick/ledger"
 	"github.com/tallystick-project/tallystick/policy"
-	"github.com/tallystick-project/tallystick/trust"
 )
 
 func (a *app) initCommand() *cobra.Command {
@@ -57,7 +54,7 @@ approve its own calls. Nothing is ever overwritten.`,
 		if err := dir.Create(statedir.Setup{Policy: []byte(policy.Starter), Person: person, Passphrase: passphrase}); err != nil {
 			return err
 		}
-		if a.ledgerURL() == "" {
+		if _, absent := os.Lstat(dir.LedgerPath()); absent != nil && a.ledgerURL() == "" {
 			if err := startLedger(cmd.Context(), dir); err != nil {
 				return withHint(err, "the keys are made; a gateway will try again when it starts")
 			}
@@ -73,26 +70,6 @@ approve its own calls. Nothing is ever overwritten.`,
 		return err
 	}
 	return cmd
-}
-
-// startLedger writes an empty ledger, unless one is there already.
-func startLedger(ctx context.Context, dir statedir.Dir) error {
-	if _, err := os.Lstat(dir.LedgerPath()); err == nil {
-		return nil
-	}
-	store, err := dir.Store()
-	if err != nil {
-		return err
-	}
-	executor, err := dir.Signer(store, statedir.GateKey, trust.Executor, nil)
-	if err != nil {
-		return err
-	}
-	writer, err := ledger.OpenWriter(ctx, dir.LedgerPath(), executor, store)
-	if err != nil {
-		return err
-	}
-	return writer.Close()
 }
 
 const initReport = `Created %s

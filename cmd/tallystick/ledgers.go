@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/internal/statedir"
 	"github.com/tallystick-project/tallystick/ledger"
 	"github.com/tallystick-project/tallystick/trust"
 )
@@ -39,6 +40,23 @@ func (a *app) openLedger(ctx context.Context) (*ledger.Ledger, error) {
 		a.printHint(err.Error() + ", and this is the old copy: " + movedHint)
 	}
 	return l, nil
+}
+
+// startLedger writes the embedded ledger, empty.
+func startLedger(ctx context.Context, dir statedir.Dir) error {
+	store, err := dir.Store()
+	if err != nil {
+		return err
+	}
+	executor, err := dir.Signer(store, statedir.GateKey, trust.Executor, nil)
+	if err != nil {
+		return err
+	}
+	writer, err := ledger.OpenWriter(ctx, dir.LedgerPath(), executor, store)
+	if err != nil {
+		return err
+	}
+	return writer.Close()
 }
 
 const (

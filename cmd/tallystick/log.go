@@ -27,7 +27,7 @@ func (a *app) logCommand() *cobra.Command {
 		Long: `List calls, newest first. Each verdict is worked out afresh with the state directory's trust
 store and policy. Only verify shows that no call is missing, and sets an exit code by verdicts.
 
-With --follow the order is oldest first, and a call is listed again if its verdict changes.`,
+With --follow the order is oldest first, and a call is listed again if its verdict or report changes.`,
 		Example: `  tallystick log
   tallystick log --tool 'write_*' --since 2h
   tallystick log --decision deny --format json
