@@ -44,7 +44,7 @@ func newScene(t testing.TB) *scene {
 		IntentDigest: jcs.Sum([]byte("intent")).String(), ArgsDigest: jcs.Sum([]byte("args")).String(),
 	}
 	s.call.Transcript = bridge.Transcript(s.call.ToolCall)
-	s.after = bridge.Envelope(j(`{"paid":true}`), "witness", 150)
+	s.after = bridge.Envelope(j(`{"paid":true}`), "probe", 150)
 	s.sign()
 	return s
 }

@@ -25,7 +25,7 @@ func TestEvaluate(t *testing.T) {
 	type R = bridge.Requirements
 	const none = bridge.NotEstablished
 	observed := func(json string, at int64) func(*scene, *R) {
-		return func(s *scene, _ *R) { s.after = bridge.Envelope(j(json), "witness", at) }
+		return func(s *scene, _ *R) { s.after = bridge.Envelope(j(json), "probe", at) }
 	}
 	for name, c := range map[string]struct {
 		change  func(*scene, *R)
@@ -38,15 +38,15 @@ func TestEvaluate(t *testing.T) {
 		"stale by default":        {func(s *scene, _ *R) { s.terms.ExpiresAt, s.now = 9999, 150+901 }, none, bridge.ObservationStale},
 		"before authorization":    {observed(`{"paid":true}`, 99), none, bridge.ObservationPrecedesAuthorization},
 		"executor unknown":        {func(_ *scene, r *R) { r.Executor = "" }, none, bridge.ExecutorUnknown},
-		"not independent":         {func(_ *scene, r *R) { r.Executor = "witness" }, none, bridge.ObserverNotIndependent},
+		"not independent":         {func(_ *scene, r *R) { r.Executor = "probe" }, none, bridge.ObserverNotIndependent},
 		"no predicate":            {func(_ *scene, r *R) { r.Predicate = nil }, none, bridge.PredicateAbsent},
 		"undecidable":             {observed(`{}`, 150), none, bridge.PredicateUndecidable},
 		"false":                   {observed(`{"paid":false}`, 150), bridge.Contradicted, bridge.PredicateContradicted},
-		"observer accepted":       {func(_ *scene, r *R) { r.Observers = []string{"bank", "witness"} }, bridge.Established, bridge.PredicateSatisfied},
+		"observer accepted":       {func(_ *scene, r *R) { r.Observers = []string{"bank", "probe"} }, bridge.Established, bridge.PredicateSatisfied},
 		"at the maximum age":      {func(_ *scene, r *R) { r.MaxAge = 10 * time.Second }, bridge.Established, bridge.PredicateSatisfied},
 		"just now":                {observed(`{"paid":true}`, 160), bridge.Established, bridge.PredicateSatisfied},
 		"as it was authorized":    {observed(`{"paid":true}`, 100), bridge.Established, bridge.PredicateSatisfied},
-		"independence turned off": {func(_ *scene, r *R) { r.Executor, r.AllowSelfObservation = "witness", true }, bridge.Established, bridge.PredicateSatisfied},
+		"independence turned off": {func(_ *scene, r *R) { r.Executor, r.AllowSelfObservation = "probe", true }, bridge.Established, bridge.PredicateSatisfied},
 	} {
 		s, requirements := newScene(t), R{Executor: "gate", Predicate: holds("paid")}
 		c.change(s, &requirements)

@@ -53,7 +53,7 @@ func anyScene(outer *testing.T, t *rapid.T) *scene {
 	s.call.Declaration = anyObject(t, 0).With("impact", jcs.String(s.terms.Impacts[0]))
 	s.call.ToolCall = jcs.Object(jcs.M("name", jcs.String(s.terms.Tools[0])), jcs.M("arguments", anyObject(t, 0)))
 	s.call.Transcript = bridge.Transcript(s.call.ToolCall)
-	s.after = bridge.Envelope(anyObject(t, 0), "witness", s.now)
+	s.after = bridge.Envelope(anyObject(t, 0), "probe", s.now)
 	s.sign()
 	return s
 }

@@ -240,7 +240,7 @@ func FuzzVerify(fuzz *testing.F) {
 	})
 }
 
-func TestAFailedWitnessIsNamedAsTheCause(t *testing.T) {
+func TestAFailedObserverIsNamedAsTheCause(t *testing.T) {
 	f := newFixture(t)
 	own, err := evidence.Observe(f.Executor, "a", sample.JSON(t, `{"probe_error":"connection refused"}`), sample.Time+1)
 	testkit.Check(t, err)

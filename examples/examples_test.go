@@ -45,13 +45,13 @@ func setUpFiles(t *testing.T) (s *setUp, docs string, stopObserver func()) {
 	s = newSetUp(t)
 	docs = s.path("docs")
 	testkit.Check(t, os.Mkdir(docs, 0o700))
-	edits := []string{"/srv/docs", filepath.ToSlash(docs), "/run/witness/sock", s.path("sock")}
+	edits := []string{"/srv/docs", filepath.ToSlash(docs), "/run/observer/sock", s.path("sock")}
 	s.copy("files/policy.yaml", "state/policy.yaml", edits...)
 	s.copy("files/probes.yaml", "probes.yaml", edits...)
-	s.run("key", "new", "witness", "--role", "observer", "--out", "witness.key")
-	s.run("key", "trust", "witness.key.pub.jwk", "--role", "observer")
+	s.run("key", "new", "probe", "--role", "observer", "--out", "probe.key")
+	s.run("key", "trust", "probe.key.pub.jwk", "--role", "observer")
 	_, stopObserver = s.start(s.tallystick("--dir", "none", "observer", "probes.yaml",
-		"--key", "witness.key", "--trust", "state/trust.json", "--listen", "unix:"+s.path("sock")))
+		"--key", "probe.key", "--trust", "state/trust.json", "--listen", "unix:"+s.path("sock")))
 	return s, docs, stopObserver
 }
 
@@ -136,15 +136,15 @@ func TestPayment(t *testing.T) {
 	bank := s.build("payment/bank")
 	ledger, _ := s.start(s.command(bank, "-address", "127.0.0.1:0", "ledger"))
 	s.copy("payment/probes.yaml", "probes.yaml", "http://127.0.0.1:8750", ledger)
-	s.run("key", "new", "witness", "--role", "observer")
-	witness, _ := s.start(s.tallystick("observer", "probes.yaml", "--key", "witness", "--listen", "127.0.0.1:0"))
-	s.copy("payment/policy.yaml", "state/policy.yaml", "http://127.0.0.1:7581", witness)
+	s.run("key", "new", "probe", "--role", "observer")
+	observer, _ := s.start(s.tallystick("observer", "probes.yaml", "--key", "probe", "--listen", "127.0.0.1:0"))
+	s.copy("payment/policy.yaml", "state/policy.yaml", "http://127.0.0.1:7581", observer)
 
 	address, payment := "-address="+strings.TrimPrefix(ledger, "http://"), map[string]any{"from": "alice", "to": "bob", "amount": 0.2}
 	s.call([]string{bank, address, "tools"}, "pay", payment)
 	s.call([]string{bank, address, "-divert", "tools"}, "pay", payment)
 
-	s.copy("payment/policy.yaml", "state/policy.yaml", "http://127.0.0.1:7581", witness, "observer.token", "wrong.token")
+	s.copy("payment/policy.yaml", "state/policy.yaml", "http://127.0.0.1:7581", observer, "observer.token", "wrong.token")
 	testkit.Check(t, os.WriteFile(s.path("state/wrong.token"), []byte("not-the-token-of-the-observer"), 0o600))
 	s.call([]string{bank, address, "tools"}, "pay", payment)
 	printed := s.verify(5, "established predicate-satisfied", "contradicted predicate-contradicted", "not-established observer-not-independent")

@@ -4,9 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"time"
 
 	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/internal/statedir"
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/pic"
 	"github.com/tallystick-project/tallystick/policy"
@@ -79,7 +79,9 @@ func besideProposal(toolCall, draft jcs.Value, rule *policy.Rule) jcs.Value {
 }
 
 // picFiles are read at each use, so that a change there needs no restart either.
-func (g *Gate) picFiles() pic.Files { return pic.Files{Dir: string(g.dir)} }
+func (g *Gate) picFiles() statedir.PICFiles {
+	return statedir.PICFiles{Dir: string(g.dir), EvidenceRoot: filepath.Join(string(g.dir), "pic_evidence")}
+}
 
 // RequiresProposal reports whether a tool should advertise [ProposalArgument].
 func (g *Gate) RequiresProposal(tool string) bool {
@@ -90,9 +92,7 @@ func (g *Gate) RequiresProposal(tool string) bool {
 
 // ProposalOptions returns the options under which the gate verifies a proposal.
 func (g *Gate) ProposalOptions() (pic.Options, error) {
-	options, err := g.picFiles().Load()
-	options.Clock, options.EvidenceRoot = time.Now, filepath.Join(string(g.dir), "pic_evidence")
-	return options, err
+	return g.picFiles().Load()
 }
 
 func (a *attempt) checkProposal(proposal, arguments jcs.Value, impact string) (*pic.Error, error) {

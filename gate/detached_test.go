@@ -102,16 +102,16 @@ func TestCallRewrittenAfterSigningIsAMismatch(t *testing.T) {
 func TestOutsideObservationIsLoggedOnlyIfBound(t *testing.T) {
 	f := newFixture(t, gate.Config{})
 	f.setPolicy(`rules: [{tool: pay, decision: allow, expect: observation.paid == args.amount}]`)
-	witness := sample.Signer(t, "witness")
+	outsider := sample.Signer(t, "probe")
 	id := f.permitted(keyed(payment(), "k")).ID()
 	observe := func(id string) evidence.Object {
-		o, err := evidence.Observe(witness, id, sample.JSON(t, `{"paid":1}`), time.Now().Unix())
+		o, err := evidence.Observe(outsider, id, sample.JSON(t, `{"paid":1}`), time.Now().Unix())
 		testkit.Check(t, err)
 		return o
 	}
 	_, err := f.Submit(t.Context(), observe(id))
 	outcome{err: err}.refused(t, gate.Invalid, "not in the trust store")
-	f.trustKey(sample.Entry(witness, trust.Observer))
+	f.trustKey(sample.Entry(outsider, trust.Observer))
 	_, err = f.Submit(t.Context(), observe("another"))
 	is(t, err, gate.ErrUnknownCall)
 	f.audit(unobserved)

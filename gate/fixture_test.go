@@ -204,7 +204,7 @@ func (f *fixture) hold(ctx context.Context, c gate.Call, patience time.Duration)
 // audit verifies the whole ledger, and requires these verdicts of its calls.
 func (f *fixture) audit(verdicts ...string) []*evidence.Result {
 	f.t.Helper()
-	p, err := policy.Load(f.dir.PolicyPath())
+	p, err := statedir.ReadPolicy(f.dir.PolicyPath(), policy.Parse)
 	testkit.Check(f.t, err)
 	var results []*evidence.Result
 	var got []string

@@ -134,8 +134,8 @@ func (p *Permit) contradicts(report observer.Report) bool {
 		return false
 	}
 	seen := report.Own
-	if report.Witnessed != nil {
-		seen = report.Witnessed.After.Get("observation")
+	if report.Remote != nil {
+		seen = report.Remote.After.Get("observation")
 	}
 	holds, err := p.rule.Expect.Eval(p.call.PolicyCall(), seen)
 	return err == nil && !holds
@@ -154,15 +154,15 @@ func (p *Permit) abandon(result Result, why string) error {
 	return err
 }
 
-// record signs the gate's observation, and logs it with a witness's if that is sound.
+// record signs the gate's observation, and logs it with an observer's if that is sound.
 func (p *Permit) record(ctx context.Context, report observer.Report) (*evidence.Verifier, []evidence.Object, error) {
 	g := p.gate
 	s, now := snapshot{p.policy, g.settings.keys()}, time.Now().Unix()
 	verifier := s.verifier()
 	observations := make([]evidence.Object, 1, 2)
-	if report.Witnessed != nil {
-		if witnessed, err := bind(verifier, p.call, *report.Witnessed, now); err == nil {
-			observations = append(observations, witnessed)
+	if report.Remote != nil {
+		if remote, err := bind(verifier, p.call, *report.Remote, now); err == nil {
+			observations = append(observations, remote)
 		} else {
 			report.Own = report.Own.With("probe_error", jcs.String("the observer's answer was refused: "+err.Error()))
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/internal/executable"
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/trace"
 )
@@ -24,7 +25,7 @@ func (g *Gate) seal(ctx context.Context) error {
 	executor := g.settings.keys().executor
 	return g.ledger.Seal(ctx, func(policy jcs.Digest, calls []trace.Call) (record evidence.Object, err error) {
 		run := trace.Run{PolicyHash: policy, Enforced: true, Model: g.config.Model, Calls: calls}
-		if run.BinaryDigest, err = trace.ExecutableDigest(); err != nil {
+		if run.BinaryDigest, err = executable.Digest(); err != nil {
 			return record, err
 		}
 		run.IssuedAt = time.Now().Unix()

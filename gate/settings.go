@@ -104,10 +104,8 @@ func (s *settings) loadPolicy(content []byte) error {
 // loadKeys reads the private keys again too, since a rotation ends by changing the store.
 func (s *settings) loadKeys(content []byte) error {
 	var k keyring
-	text, err := textfile.ReadAll(bytes.NewReader(content), textfile.MaxSize)
-	if err == nil {
-		k.trust, err = trust.ParseStore(text)
-	}
+	var err error
+	k.trust, err = trust.ParseStore(content)
 	if err != nil {
 		return fmt.Errorf("%s: %w", s.dir.TrustPath(), err)
 	}

@@ -45,14 +45,14 @@ func TestMain(m *testing.M) {
 	}
 }
 
-// A world is the keys of an authorizer, a gate and a witness, and a folder to work in.
+// A world is the keys of an authorizer, a gate and an observer, and a folder to work in.
 type world struct {
 	testing.TB
-	dir                       string
-	store                     *trust.Store
-	authorizer, gate, witness *trust.Signer
-	gateKey                   ed25519.PrivateKey
-	watcher                   *observer.Watcher
+	dir                        string
+	store                      *trust.Store
+	authorizer, gate, observer *trust.Signer
+	gateKey                    ed25519.PrivateKey
+	watcher                    *observer.Watcher
 }
 
 func newWorld(t testing.TB) *world {
@@ -68,7 +68,7 @@ func newWorld(t testing.TB) *world {
 	}
 	w.authorizer, _ = signer("authorizer", trust.Authorizer)
 	w.gate, w.gateKey = signer("gate", trust.Executor, trust.Observer)
-	w.witness, _ = signer("witness", trust.Observer)
+	w.observer, _ = signer("probe", trust.Observer)
 	var err error
 	w.store, err = trust.NewStore(entries...)
 	testkit.Check(t, err)
@@ -118,8 +118,8 @@ func (w *world) judge(p *policy.Policy, call evidence.Object, report observer.Re
 	own, err := evidence.Observe(w.gate, call.AuthorizationID(), report.Own, time.Now().Unix())
 	testkit.Check(w, err)
 	observations := []evidence.Object{own}
-	if report.Witnessed != nil {
-		observations = append(observations, *report.Witnessed)
+	if report.Remote != nil {
+		observations = append(observations, *report.Remote)
 	}
 	return (&evidence.Verifier{Trust: w.store, Policy: p, Executor: "gate"}).Judge(call, observations...)
 }

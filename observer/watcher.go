@@ -2,7 +2,7 @@
 // a verdict need not rest on the tool's own word.
 //
 // A gate uses a [Watcher], which follows a rule's `observe`: it runs a probe
-// itself, or asks a [Witness], the independent observer that signs with a key of
+// itself, or asks a [Server], the independent observer that signs with a key of
 // its own. Whatever goes wrong is reported as a `probe_error`, on which no
 // predicate is decidable, so a failure is never established or contradicted.
 package observer
@@ -50,8 +50,8 @@ type Report struct {
 	// Own is the caller's observation, with `before` and `after` from a local
 	// probe, or `probe_error`. The caller signs it.
 	Own jcs.Value
-	// Witnessed is an independent observer's signed observation. It has not been verified.
-	Witnessed *evidence.Object
+	// Remote is an independent observer's signed observation. It has not been verified.
+	Remote *evidence.Object
 	// Err is the cause of Own's `probe_error`.
 	Err error
 }
@@ -115,8 +115,8 @@ func (w *Watcher) finish(ctx context.Context, rule *policy.Rule, call evidence.O
 	case p.digest() != watch.Probe:
 		return Report{}, errors.New("the rule's probe is not the one that looked before the call")
 	case p.Kind == policy.Remote:
-		witnessed, err := p.collect(ctx, call)
-		return Report{Own: own, Witnessed: witnessed}, err
+		remote, err := p.collect(ctx, call)
+		return Report{Own: own, Remote: remote}, err
 	}
 	if own, err = p.settle(ctx, rule.Expect, own.With("before", watch.Before)); err != nil {
 		return Report{}, fmt.Errorf("after the call: %w", err)

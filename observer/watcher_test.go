@@ -25,7 +25,7 @@ func TestVerdicts(t *testing.T) {
 	for _, observe := range []string{"file: args.path", "remote"} {
 		w := newWorld(t)
 		if observe == "remote" {
-			observe = w.serve(w.newWitness())
+			observe = w.serve(w.newObserver())
 		}
 		p, rule := w.policy(observe, "!observation.before.exists && "+sameContent)
 		for name, c := range map[string]struct {
@@ -148,7 +148,7 @@ func TestEndInAnotherProcess(t *testing.T) {
 		want              bridge.Outcome
 	}{
 		{"file: args.path", "", "", bridge.Established},
-		{w.serve(w.newWitness()), "", "", bridge.Established},
+		{w.serve(w.newObserver()), "", "", bridge.Established},
 		{"file: args.path", `file: 'args.path + ".old"'`, "not the one that looked", bridge.NotEstablished},
 	} {
 		p, rule := w.policy(c.begin, sameContent)
@@ -169,7 +169,7 @@ func TestEndInAnotherProcess(t *testing.T) {
 func BenchmarkWatch(b *testing.B) {
 	w := newWorld(b)
 	w.write("f", "text")
-	for name, observe := range map[string]string{"local": "file: args.path", "remote": w.serve(w.newWitness())} {
+	for name, observe := range map[string]string{"local": "file: args.path", "remote": w.serve(w.newObserver())} {
 		b.Run(name, func(b *testing.B) {
 			_, rule := w.policy(observe, sameContent)
 			for b.Loop() {

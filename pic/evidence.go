@@ -6,11 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"regexp"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -58,15 +56,10 @@ func (o *Options) checkHash(entry jcs.Value) error {
 	if end := strings.IndexAny(path, "?#"); end >= 0 {
 		path = path[:end]
 	}
-	if o.EvidenceRoot == "" {
+	if o.OpenEvidence == nil {
 		return errors.New("no folder is configured for evidence files")
 	}
-	root, err := os.OpenRoot(o.EvidenceRoot)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	file, err := root.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // a pipe must not make us wait
+	file, err := o.OpenEvidence(path)
 	if err != nil {
 		return err
 	}

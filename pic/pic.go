@@ -9,6 +9,7 @@ package pic
 import (
 	"cmp"
 	"fmt"
+	"io/fs"
 	"slices"
 	"time"
 
@@ -51,8 +52,9 @@ type Options struct {
 	Impact  string
 	Policy  *Policy
 	Keyring *Keyring
-	// EvidenceRoot is the folder that hash evidence may name files in. If it is empty, there is none.
-	EvidenceRoot string
+	// OpenEvidence opens a file that hash evidence names. The name is the agent's, so
+	// keep it inside one folder, as os.OpenInRoot does. If it is nil, no file can be named.
+	OpenEvidence func(name string) (fs.File, error)
 	// Clock, such as time.Now, serves expiry and the time budget. If it is nil, whatever can expire has expired.
 	Clock func() time.Time
 

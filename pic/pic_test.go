@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tallystick-project/tallystick/internal/statedir"
 	"github.com/tallystick-project/tallystick/internal/testkit"
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/pic"
@@ -53,12 +54,14 @@ type draft struct {
 	t        testing.TB
 	proposal jcs.Value
 	pic.Options
+	EvidenceRoot string
 }
 
 func newDraft(t testing.TB) *draft {
 	d := &draft{t: t, proposal: j(`{"protocol":"PIC/1.0","intent":"Pay","impact":"money","provenance":[{"id":"cfo","trust":"untrusted"}],
 		"claims":[{"text":"Approved","evidence":["cfo"]}],"action":{"tool":"pay","args":{"amount":1}}}`)}
 	d.Clock, d.EvidenceRoot = func() time.Time { return today }, t.TempDir()
+	d.OpenEvidence = statedir.PICFiles{EvidenceRoot: d.EvidenceRoot}.OpenEvidence
 	d.keyring(`{"trusted_keys":{"k":"%x"}}`, public)
 	d.sign("approved", "approved")
 	return d
@@ -167,7 +170,7 @@ func TestVerify(t *testing.T) {
 		"file at the limit":           {func(d *draft) { d.hashed("file://a.txt", strings.Repeat("a", 5<<20)) }, "", ""},
 		"file past the limit":         {func(d *draft) { d.hashed("file://a.txt", strings.Repeat("a", 5<<20+1)) }, pic.EvidenceFailed, "limit"},
 		"absolute path inside root":   {func(d *draft) { d.hashed("file://"+filepath.Join(d.EvidenceRoot, "a.txt"), "a") }, pic.EvidenceFailed, "escapes"},
-		"no root":                     {func(d *draft) { d.hashed("file://a.txt", "a"); d.EvidenceRoot = "" }, pic.EvidenceFailed, "no folder"},
+		"no root":                     {func(d *draft) { d.hashed("file://a.txt", "a"); d.OpenEvidence = nil }, pic.EvidenceFailed, "no folder"},
 		"signature for no provenance": {func(d *draft) { d.editEvidence("id", strings.ToUpper) }, pic.VerifierFailed, "high-impact"},
 		"signature without padding":   {respelled(func(s string) string { return s[:86] }), pic.EvidenceFailed, "base64"},
 		"signature with more padding": {respelled(func(s string) string { return s + "=" }), pic.EvidenceFailed, "base64"},

@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/tallystick-project/tallystick/internal/statedir"
 	"github.com/tallystick-project/tallystick/internal/testkit"
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/pic"
@@ -86,7 +87,8 @@ func TestVectors(t *testing.T) {
 
 		options := pic.Options{
 			Tool: v.Options.Tool, UnsafeSkipEvidence: !v.Options.VerifyEvidence, UnsafeTrustDeclared: v.Options.Strict != nil && !*v.Options.Strict,
-			EvidenceRoot: filepath.Join(dir, "..", v.Options.Root), Clock: func() time.Time { return now },
+			OpenEvidence: statedir.PICFiles{EvidenceRoot: filepath.Join(dir, "..", v.Options.Root)}.OpenEvidence,
+			Clock:        func() time.Time { return now },
 		}
 		if code, ok := nowBlocked[v.ID]; ok {
 			v.Code, changed = code, changed+1

@@ -113,11 +113,7 @@ func (r *reader) beside(path string) string {
 	if path == "" || filepath.IsAbs(path) {
 		return path
 	}
-	resolved, err := filepath.Abs(filepath.Join(filepath.Dir(r.file), path))
-	if err != nil {
-		r.fail(0, "%v", err)
-	}
-	return resolved
+	return filepath.Join(filepath.Dir(r.file), path)
 }
 
 func (m mapping) remoteAddress() (string, error) {

@@ -2,8 +2,6 @@ package policy
 
 import (
 	"bytes"
-	"io"
-	"os"
 	"strings"
 
 	"cel.dev/cel-go/common/types"
@@ -17,27 +15,8 @@ import (
 // MaxSize is the longest policy or probe file, in bytes.
 const MaxSize = 4 << 20
 
-// Load reads a policy file.
-func Load(path string) (*Policy, error) { return load(path, Parse) }
-
-// LoadProbes reads an independent observer's probe file.
-func LoadProbes(path string) (*Policy, error) { return load(path, ParseProbes) }
-
-func load(path string, parse func(string, []byte) (*Policy, error)) (*Policy, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, MaxSize+1)) // not decoded yet: the hash is of these bytes
-	if err != nil {
-		return nil, err
-	}
-	return parse(path, data)
-}
-
 // Parse reads a policy. Errors, of type [*Error], call it by name, and relative
-// paths in it start from name's directory.
+// paths in it start from name's directory, so give name in full.
 func Parse(name string, data []byte) (*Policy, error) {
 	r, root := open(name, data)
 	top := r.mapping(root, "a policy", "default", "rules")

@@ -2,7 +2,6 @@ package policy_test
 
 import (
 	"errors"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -112,11 +111,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, saved := range []string{clean, "\ufeff" + clean, strings.ReplaceAll(clean, "\n", "\r\n"), utf16} {
-		path := filepath.Join(t.TempDir(), "policy.yaml")
-		if err := os.WriteFile(path, []byte(saved), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		p, err := policy.Load(path)
+		p, err := policy.Parse("policy.yaml", []byte(saved))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -3,13 +3,8 @@ package trace
 import (
 	"cmp"
 	"crypto/ed25519"
-	"crypto/sha256"
-	"io"
 	"math/big"
-	"os"
-	"runtime"
 	"strings"
-	"sync"
 
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/trust"
@@ -20,7 +15,7 @@ type Run struct {
 	IssuedAt     int64
 	PolicyHash   jcs.Digest // of the policy's exact bytes
 	Enforced     bool       // the policy's denials blocked calls; otherwise it was only declared
-	BinaryDigest jcs.Digest // see [ExecutableDigest]
+	BinaryDigest jcs.Digest // of the program that signs
 	Model        string     // as the operator gave it: "provider/model", or only the model
 	DataClass    string
 	Nonce        string
@@ -91,24 +86,3 @@ func didKey(public ed25519.PublicKey) string {
 	digits := new(big.Int).SetBytes(append([]byte{0xed, 0x01}, public...)).Text(58)
 	return "did:key:z" + strings.Map(func(r rune) rune { return rune(bitcoinDigits[strings.IndexRune(bigDigits, r)]) }, digits)
 }
-
-// ExecutableDigest returns the hash of the running program's file, which it reads once.
-func ExecutableDigest() (jcs.Digest, error) { return executableDigest() }
-
-var executableDigest = sync.OnceValues(func() (digest jcs.Digest, err error) {
-	path := "/proc/self/exe" // still the running file after an upgrade has replaced it
-	if runtime.GOOS != "linux" {
-		if path, err = os.Executable(); err != nil {
-			return digest, err
-		}
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return digest, err
-	}
-	defer file.Close()
-	hash := sha256.New()
-	_, err = io.Copy(hash, file)
-	hash.Sum(digest[:0])
-	return digest, err
-})

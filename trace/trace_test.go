@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -183,11 +182,6 @@ func TestOurRecordsAreHonest(t *testing.T) {
 	said := fmt.Sprint(r.record.Get("model"), r.record.Get("runtime").Get("platform"), r.record.Get("appraisal").Get("status"), r.record.Get("policy").Get("enforcement_mode"))
 	if said != `{"model_id":"unknown","provider":"unknown"} "software-only" "none" "declared"` {
 		t.Error(said)
-	}
-	self, err := os.Executable()
-	testkit.Check(t, err)
-	if got, err := trace.ExecutableDigest(); err != nil || got != jcs.Sum(testkit.ReadFile(t, self)) {
-		t.Errorf("got %v, %v", got, err)
 	}
 	if _, _, err := trace.Sign(r.parties.Executor, trace.Run{IssuedAt: 5}); reasonOf(t, err) != trace.Malformed {
 		t.Errorf("signed a record from 1970: %v", err)

@@ -44,11 +44,6 @@ func decodePublicJWK(jwk jcs.Value) (ed25519.PublicKey, error) {
 			return nil, fmt.Errorf("the member %q is private: only a public key belongs here", name)
 		}
 	}
-	return decodeJWKMember(jwk, "x")
-}
-
-// decodeJWKMember returns x or d, which have the same size.
-func decodeJWKMember(jwk jcs.Value, name string) ([]byte, error) {
 	if jwk.Kind() != jcs.KindObject {
 		return nil, errors.New("a JWK must be a JSON object")
 	}
@@ -57,6 +52,5 @@ func decodeJWKMember(jwk jcs.Value, name string) ([]byte, error) {
 	if kty != "OKP" || crv != "Ed25519" {
 		return nil, errors.New(`the key must have "kty": "OKP" and "crv": "Ed25519"`)
 	}
-	text := jwk.Get(name).TextOrEmpty()
-	return decodeExactly(name, text, ed25519.PublicKeySize)
+	return decodeExactly("x", jwk.Get("x").TextOrEmpty(), ed25519.PublicKeySize)
 }

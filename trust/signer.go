@@ -62,13 +62,9 @@ func PublicKeyOf(key crypto.Signer) (ed25519.PublicKey, error) {
 	}
 	public, ok := key.Public().(ed25519.PublicKey)
 	if !ok {
-		return nil, notEd25519(key.Public())
+		return nil, fmt.Errorf("the key must be Ed25519, not %T", key.Public())
 	}
 	return slices.Clone(public), CheckPublicKey(public)
-}
-
-func notEd25519(key crypto.PublicKey) error {
-	return fmt.Errorf("the key must be Ed25519, not %T", key)
 }
 
 // ID returns the key's kid.

@@ -8,7 +8,6 @@ import (
 	"crypto/elliptic"
 	"crypto/rand"
 	"encoding/hex"
-	"fmt"
 	"strings"
 	"testing"
 
@@ -63,7 +62,6 @@ func TestCheckPublicKey(t *testing.T) {
 // The key and thumbprint of RFC 8037, appendix A.
 const (
 	rfcPublic     = `{"kty":"OKP","crv":"Ed25519","x":"11qYAYKxCrfVS_7TyWQHOg7hcvPapiMlrwIaaPcHURo"}`
-	rfcSeed       = "nWGxne_9WmC6hEr0kuwsxERJxWl7MmkZcDusAxyuf2A"
 	rfcThumbprint = "kPrK_qmxVWaYVA9wwBF6Iuo3vVzz7TxHCTwXBygrS4k"
 )
 
@@ -89,15 +87,4 @@ func TestSignerRefusals(t *testing.T) {
 	wantError(t, err, "must be Ed25519")
 	_, err = testkit.Must(trust.NewSigner("a", "", mislabelled{private(0)})).Sign(nil)
 	wantError(t, err, "does not verify")
-}
-
-func TestPrintingHidesThePrivateKey(t *testing.T) {
-	file := testkit.Must(trust.ParseKeyFile([]byte(rfcPrivate)))
-	key := testkit.Must(file.Unlock(nil)).(ed25519.PrivateKey)
-	printed := fmt.Sprintf("%+v %+v", *testkit.Must(trust.NewSigner("a", "", key)), *file)
-	for _, secret := range []string{strings.Trim(fmt.Sprintf("%d", key.Seed()), "[]"), rfcSeed} {
-		if strings.Contains(printed, secret) {
-			t.Errorf("printed %s", printed)
-		}
-	}
 }

@@ -7,14 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"reflect"
 	"regexp"
 	"strings"
 	"testing"
-
-	"golang.org/x/text/encoding/unicode"
 
 	"github.com/tallystick-project/tallystick/internal/testkit"
 	"github.com/tallystick-project/tallystick/jcs"
@@ -109,28 +105,10 @@ func TestStoreKeepsEveryMemberThroughAnEdit(t *testing.T) {
 	}
 }
 
-// savedForms returns text as editors and shells save it.
-func savedForms(text string) map[string][]byte {
-	crlf := strings.ReplaceAll(text, "\n", "\r\n")
-	return map[string][]byte{
-		"clean":    []byte(text),
-		"bom":      []byte("\ufeff" + text),
-		"crlf":     []byte(crlf),
-		"indented": []byte("\n  " + strings.ReplaceAll(text, "\n", " \n  ")),
-		"utf16":    testkit.Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes([]byte(crlf))),
-	}
-}
-
-func tempFile(t *testing.T, data []byte) string {
-	path := filepath.Join(t.TempDir(), "file")
-	testkit.Check(t, os.WriteFile(path, data, 0o600))
-	return path
-}
-
-func TestLoadStoreAsPeopleSaveIt(t *testing.T) {
+func TestStoreAsPeopleSaveIt(t *testing.T) {
 	want := set(jwk(everyMember))
-	for name, data := range savedForms(strings.ReplaceAll(want, ",", ",\n")) {
-		store, err := trust.LoadStore(tempFile(t, data))
+	for name, data := range testkit.SavedForms(strings.ReplaceAll(want, ",", ",\n")) {
+		store, err := trust.ParseStore(data)
 		if err != nil || string(testkit.Must(store.MarshalJSON())) != want {
 			t.Errorf("%s: %v", name, err)
 		}

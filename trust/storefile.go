@@ -1,6 +1,7 @@
 package trust
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,22 +10,13 @@ import (
 	"github.com/tallystick-project/tallystick/jcs"
 )
 
-// LoadStore reads a JWK Set from a file.
-func LoadStore(path string) (*Store, error) {
-	data, err := textfile.Read(path)
+// ParseStore reads the content of a JWK Set's file. It refuses a member that it
+// does not know, since a misspelt bound or revocation must not pass for none.
+func ParseStore(content []byte) (*Store, error) {
+	data, err := textfile.ReadAll(bytes.NewReader(content), textfile.MaxSize)
 	if err != nil {
 		return nil, err
 	}
-	store, err := ParseStore(data)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return store, nil
-}
-
-// ParseStore reads a JWK Set. It refuses a member that it does not know, since
-// a misspelt bound or revocation must not pass for none.
-func ParseStore(data []byte) (*Store, error) {
 	set, err := jcs.Parse(data)
 	if refusal, ok := errors.AsType[*jcs.Error](err); ok {
 		err = fmt.Errorf("line %d: %w", refusal.Line(data), err)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/evidence"
-	"github.com/tallystick-project/tallystick/internal/console"
+	"github.com/tallystick-project/tallystick/internal/door/console"
 	"github.com/tallystick-project/tallystick/internal/statedir"
 	"github.com/tallystick-project/tallystick/ledger"
 	"github.com/tallystick-project/tallystick/trust"

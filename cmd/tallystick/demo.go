@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tallystick-project/tallystick/internal/demo"
 	"github.com/tallystick-project/tallystick/internal/display"
+	"github.com/tallystick-project/tallystick/internal/door/demo"
 )
 
 func (a *app) demoCommand() *cobra.Command {

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/tallystick-project/tallystick/gate"
-	"github.com/tallystick-project/tallystick/internal/hook"
+	"github.com/tallystick-project/tallystick/internal/door/hook"
 	"github.com/tallystick-project/tallystick/ledger"
 )
 

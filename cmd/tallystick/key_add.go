@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tallystick-project/tallystick/internal/display"
+	"github.com/tallystick-project/tallystick/internal/keyfile"
 	"github.com/tallystick-project/tallystick/internal/statedir"
 	"github.com/tallystick-project/tallystick/trust"
 )
@@ -131,7 +132,7 @@ func (a *app) readPublicKey(path string) (trust.Entry, error) {
 	if err != nil {
 		return trust.Entry{}, err
 	}
-	file, err := trust.ParseKeyFile(data)
+	file, err := keyfile.Parse(data)
 	if err == nil && file.PublicKey == nil {
 		err = withHint(errors.New("encrypted PKCS#8 hides its public half"), "extract it with openssl pkey -pubout -in FILE")
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tallystick-project/tallystick/internal/keyfile"
 	"github.com/tallystick-project/tallystick/internal/statedir"
 	"github.com/tallystick-project/tallystick/trust"
 )
@@ -35,7 +36,7 @@ Running gateways take up the new key; restart a console or observer that used th
 		if err != nil {
 			return err
 		}
-		file, err := trust.LoadKeyFile(dir.KeyPath(name))
+		file, err := keyfile.Read(dir.KeyPath(name))
 		if errors.Is(err, os.ErrNotExist) {
 			return withHint(fmt.Errorf("no key named %q in %s", name, dir), "give a NAME from tallystick key list")
 		}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tallystick-project/tallystick/internal/listener"
+	"github.com/tallystick-project/tallystick/internal/door/listener"
 )
 
 // listenOptions is what the flags say about a listener.

@@ -13,6 +13,7 @@ import (
 	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/internal/display"
+	"github.com/tallystick-project/tallystick/internal/statedir"
 	"github.com/tallystick-project/tallystick/ledger"
 	"github.com/tallystick-project/tallystick/policy"
 )
@@ -111,7 +112,7 @@ func (p *logPrinter) loadVerifier() error {
 	if err != nil {
 		return err
 	}
-	rules, err := policy.Load(dir.PolicyPath())
+	rules, err := statedir.ReadPolicy(dir.PolicyPath(), policy.Parse)
 	if err == nil {
 		p.verifier = &evidence.Verifier{Trust: store, Policy: rules}
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tallystick-project/tallystick/internal/display"
-	"github.com/tallystick-project/tallystick/internal/mcp"
+	"github.com/tallystick-project/tallystick/internal/door/mcp"
 	"github.com/tallystick-project/tallystick/internal/textfile"
 )
 

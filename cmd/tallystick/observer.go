@@ -3,14 +3,15 @@ package main
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
+	"errors"
 	"net/http"
 	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/tallystick-project/tallystick/internal/listener"
+	"github.com/tallystick-project/tallystick/internal/door/listener"
+	"github.com/tallystick-project/tallystick/internal/statedir"
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/observer"
 	"github.com/tallystick-project/tallystick/policy"
@@ -33,9 +34,9 @@ names it with observe: {remote: ADDRESS}.
 
 TCP needs a token. A Unix socket admits its owner and group, and needs a token only
 if you give --token-file.`,
-		Example: `  tallystick key new witness --role observer --out witness.key
-  tallystick key trust witness.key.pub.jwk --role observer     # as the gate's user
-  tallystick observer probes.yaml --key witness.key --trust trust.json --listen unix:/run/witness/sock
+		Example: `  tallystick key new probe --role observer --out probe.key
+  tallystick key trust probe.key.pub.jwk --role observer     # as the gate's user
+  tallystick observer probes.yaml --key probe.key --trust trust.json --listen unix:/run/observer/sock
   tallystick observer probes.yaml --check`,
 		Args: cobra.ExactArgs(1),
 	}
@@ -44,8 +45,8 @@ if you give --token-file.`,
 	check := cmd.Flags().Bool("check", false, "only validate the probe file")
 	listen := a.listenFlags(cmd, "observer", "127.0.0.1:7581")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		witness := &observer.Witness{Log: listen.logger(), Trust: func() (*trust.Store, error) { return trust.LoadStore(*trustPath) }}
-		if witness.Probes, err = policy.LoadProbes(args[0]); err != nil {
+		server := &observer.Server{Log: listen.logger(), Trust: func() (*trust.Store, error) { return statedir.ReadStore(*trustPath) }}
+		if server.Probes, err = statedir.ReadPolicy(args[0], policy.ParseProbes); err != nil {
 			return err
 		}
 		if *check {
@@ -58,10 +59,14 @@ if you give --token-file.`,
 			}
 			*trustPath = dir.TrustPath()
 		}
-		if witness.Signer, err = loadSigner(); err != nil {
+		if server.Signer, err = loadSigner(); err != nil {
 			return err
 		}
-		if err := checkIndependent(witness); err != nil {
+		err = server.CheckIndependent()
+		if errors.Is(err, observer.ErrNotIndependent) {
+			return withHint(err, "make it a key of its own: tallystick key new probe --role observer --out probe.key")
+		}
+		if err != nil {
 			return err
 		}
 		claims, err := os.MkdirTemp("", "tallystick-observer")
@@ -69,36 +74,21 @@ if you give --token-file.`,
 			return err
 		}
 		defer os.RemoveAll(claims)
-		witness.Watcher = observer.NewWatcher(claims)
-		defer witness.Close()
+		server.Watcher = observer.NewWatcher(claims)
+		defer server.Close()
 
 		ctx, stop := untilStopped(cmd)
 		defer stop()
-		return serveWitness(ctx, listen, witness)
+		return serveObserver(ctx, listen, server)
 	}
 	return cmd
 }
 
-// checkIndependent refuses at the start a key whose observations no verifier would count.
-func checkIndependent(witness *observer.Witness) error {
-	store, err := witness.Trust()
-	if err != nil {
-		return err
-	}
-	for _, key := range store.Keys(trust.Executor) {
-		if key.PublicKey().Equal(witness.Signer.PublicKey()) || key.Identity() == witness.Signer.Identity() {
-			return withHint(fmt.Errorf("the observer would sign with the key or the name of the executor %q, and so not be independent", key.Identity()),
-				"make it a key of its own: tallystick key new witness --role observer --out witness.key")
-		}
-	}
-	return nil
-}
-
-func serveWitness(ctx context.Context, listen *listenOptions, witness *observer.Witness) error {
+func serveObserver(ctx context.Context, listen *listenOptions, server *observer.Server) error {
 	listen.MaxBody = jcs.MaxSize
-	listen.Ready = func(context.Context) error { _, err := witness.Trust(); return err }
+	listen.Ready = func(context.Context) error { _, err := server.Trust(); return err }
 	if !strings.HasPrefix(listen.Address, "unix:") || listen.tokenFile != "" {
-		return listen.serve(ctx, witness)
+		return listen.serve(ctx, server)
 	}
 	// The socket's permissions say who may connect, so nobody is given the token.
 	listen.Token, listen.Public = rand.Text(), func(*http.Request) bool { return true }
@@ -107,5 +97,5 @@ func serveWitness(ctx context.Context, listen *listenOptions, witness *observer.
 		return err
 	}
 	listen.logger().Info("listening", "url", l.URL())
-	return l.Serve(ctx, witness)
+	return l.Serve(ctx, server)
 }

@@ -15,9 +15,9 @@ import (
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
+	"github.com/tallystick-project/tallystick/internal/keyfile"
 	"github.com/tallystick-project/tallystick/internal/statedir"
 	"github.com/tallystick-project/tallystick/internal/testkit"
-	"github.com/tallystick-project/tallystick/trust"
 )
 
 func TestInitOnATerminal(t *testing.T) {
@@ -71,7 +71,7 @@ func TestInitOnATerminal(t *testing.T) {
 				}
 				return
 			}
-			file, err := trust.LoadKeyFile(dir.KeyPath(statedir.PersonKey))
+			file, err := keyfile.Read(dir.KeyPath(statedir.PersonKey))
 			testkit.Check(t, err)
 			if _, err := file.Unlock([]byte("sesame")); err != nil || !file.Encrypted {
 				t.Errorf("the key is not encrypted with the passphrase: %v", err)

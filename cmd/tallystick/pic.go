@@ -3,11 +3,11 @@ package main
 import (
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tallystick-project/tallystick/internal/display"
+	"github.com/tallystick-project/tallystick/internal/statedir"
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/pic"
 )
@@ -15,15 +15,15 @@ import (
 const exitBlocked = 1
 
 type picFlags struct {
-	files              pic.Files
-	tool, evidenceRoot string
+	files statedir.PICFiles
+	tool  string
 }
 
 func addPICFlags(cmd *cobra.Command) *picFlags {
 	var f picFlags
 	cmd.Flags().StringVar(&f.files.Keyring, "keyring", "", "PIC keyring `file` (default $PIC_KEYS_PATH, else pic_keys.json)")
 	cmd.Flags().StringVar(&f.files.Policy, "pic-policy", "", "PIC policy `file` (default $PIC_POLICY_PATH, else pic_policy.json)")
-	cmd.Flags().StringVar(&f.evidenceRoot, "evidence-root", ".", "the `directory` that holds the files of hash evidence")
+	cmd.Flags().StringVar(&f.files.EvidenceRoot, "evidence-root", ".", "the `directory` that holds the files of hash evidence")
 	return &f
 }
 
@@ -33,7 +33,7 @@ func (a *app) verifyProposal(path string, f *picFlags) (*pic.Verified, error) {
 	if err != nil {
 		return nil, err
 	}
-	options.Tool, options.EvidenceRoot, options.Clock = f.tool, f.evidenceRoot, time.Now
+	options.Tool = f.tool
 	proposal, err := a.readJSON(path, jcs.SafeLiterals)
 	if proposal.IsZero() {
 		return nil, err

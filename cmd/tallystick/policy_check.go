@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tallystick-project/tallystick/internal/display"
+	"github.com/tallystick-project/tallystick/internal/statedir"
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/policy"
 )
@@ -72,7 +73,7 @@ func (a *app) policyToCheck(args []string) (name string, p *policy.Policy, err e
 	default:
 		name = args[0]
 	}
-	p, err = policy.Load(name)
+	p, err = statedir.ReadPolicy(name, policy.Parse)
 	return name, p, err
 }
 

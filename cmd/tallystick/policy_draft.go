@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tallystick-project/tallystick/internal/mcp"
+	"github.com/tallystick-project/tallystick/internal/door/mcp"
 	"github.com/tallystick-project/tallystick/policy"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tallystick-project/tallystick/internal/api"
+	"github.com/tallystick-project/tallystick/internal/door/api"
 )
 
 func (a *app) serveCommand() *cobra.Command {

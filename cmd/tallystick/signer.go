@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tallystick-project/tallystick/internal/keyfile"
 	"github.com/tallystick-project/tallystick/internal/statedir"
 	"github.com/tallystick-project/tallystick/trust"
 )
@@ -66,7 +67,7 @@ func (c *keyChoice) signer() (*trust.Signer, error) {
 		return c.fromAgent(store, nil)
 	}
 	path := keyPath(dir, c.key)
-	file, err := trust.LoadKeyFile(path)
+	file, err := keyfile.Read(path)
 	if errors.Is(err, os.ErrNotExist) && statedir.CheckKeyName(c.key) == nil {
 		err = withHint(cmp.Or(noDir, fmt.Errorf("no key named %q in %s, and no such file", c.key, dir)),
 			"--key takes the name of a key in the state directory, a key file, or ssh-agent")
@@ -102,7 +103,7 @@ func isTrusted(store *trust.Store, public ed25519.PublicKey, role trust.Role) bo
 	return err == nil && key.InService(time.Now().Unix()) == nil
 }
 
-func (c *keyChoice) unlock(file *trust.KeyFile, path string) (private crypto.Signer, err error) {
+func (c *keyChoice) unlock(file *keyfile.File, path string) (private crypto.Signer, err error) {
 	try := func(passphrase []byte, err error) (crypto.Signer, error) {
 		if err != nil {
 			return nil, err
@@ -117,7 +118,7 @@ func (c *keyChoice) unlock(file *trust.KeyFile, path string) (private crypto.Sig
 	default:
 		private, err = try(c.app.askPassphrase("Passphrase for " + path + ": "))
 		// People expect to be asked again, and would type it into their shell.
-		for tries := 1; tries < 3 && errors.Is(err, trust.ErrWrongPassphrase); tries++ {
+		for tries := 1; tries < 3 && errors.Is(err, keyfile.ErrWrongPassphrase); tries++ {
 			private, err = try(c.app.askPassphrase("Wrong passphrase. Try again: "))
 		}
 	}
@@ -163,7 +164,7 @@ func agentKeys() ([]crypto.Signer, error) {
 	if socket == "" {
 		return nil, errors.New("no ssh-agent is running: SSH_AUTH_SOCK is not set")
 	}
-	return trust.AgentKeys(socket)
+	return keyfile.AgentKeys(socket)
 }
 
 // named fills in from the store what the flags leave open, and refuses a key that the store has ruled out.

@@ -12,13 +12,14 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/crypto/ssh/agent"
 
+	"github.com/tallystick-project/tallystick/internal/keyfile"
 	"github.com/tallystick-project/tallystick/internal/statedir"
 	"github.com/tallystick-project/tallystick/internal/testkit"
 	"github.com/tallystick-project/tallystick/trust"
 )
 
 func TestSignerFlags(t *testing.T) {
-	samples := filepath.Join(testkit.Root(), "trust", "testdata")
+	samples := filepath.Join(testkit.Root(), "internal", "keyfile", "testdata")
 	socket := filepath.Join(t.TempDir(), "s")
 	t.Chdir(t.TempDir())
 	testkit.Check(t, os.CopyFS(".", os.DirFS(samples)))
@@ -86,7 +87,7 @@ func TestSignerFlags(t *testing.T) {
 func serveSSHAgent(t *testing.T, socket string, keyFiles ...string) {
 	keyring := agent.NewKeyring()
 	for _, path := range keyFiles {
-		file, err := trust.LoadKeyFile(path)
+		file, err := keyfile.Read(path)
 		testkit.Check(t, err)
 		private, err := file.Unlock(nil)
 		testkit.Check(t, err)

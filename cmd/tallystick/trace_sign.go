@@ -9,6 +9,7 @@ import (
 
 	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/internal/executable"
 	"github.com/tallystick-project/tallystick/internal/statedir"
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/policy"
@@ -47,11 +48,11 @@ standard input) in their order, and print it as evidence. A gateway does this by
 			}
 			*policyPath = dir.PolicyPath()
 		}
-		rules, err := policy.Load(*policyPath)
+		rules, err := statedir.ReadPolicy(*policyPath, policy.Parse)
 		if err != nil {
 			return err
 		}
-		if run.BinaryDigest, err = trace.ExecutableDigest(); err != nil {
+		if run.BinaryDigest, err = executable.Digest(); err != nil {
 			return err
 		}
 		signer, err := loadSigner()

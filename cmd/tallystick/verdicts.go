@@ -10,7 +10,7 @@ import (
 	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/internal/display"
-	"github.com/tallystick-project/tallystick/internal/report"
+	"github.com/tallystick-project/tallystick/internal/door/report"
 )
 
 // A verdictPrinter writes verify's output in one format.

@@ -16,6 +16,7 @@ import (
 	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/internal/display"
+	"github.com/tallystick-project/tallystick/internal/statedir"
 	"github.com/tallystick-project/tallystick/policy"
 	"github.com/tallystick-project/tallystick/trust"
 )
@@ -110,7 +111,7 @@ func (a *app) verifier(f *verifyFlags) (v *evidence.Verifier, err error) {
 		return nil, err
 	}
 	if policyPath := cmp.Or(f.policy, ownPolicy); policyPath != "" {
-		if v.Policy, err = policy.Load(policyPath); err != nil {
+		if v.Policy, err = statedir.ReadPolicy(policyPath, policy.Parse); err != nil {
 			return nil, err
 		}
 	}
@@ -134,7 +135,7 @@ func (a *app) trustStore(path string) (store *trust.Store, policyPath string, er
 		}
 		path, policyPath = dir.TrustPath(), dir.PolicyPath()
 	}
-	store, err = trust.LoadStore(path)
+	store, err = statedir.ReadStore(path)
 	return store, policyPath, err
 }
 

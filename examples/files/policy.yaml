@@ -13,5 +13,5 @@ rules:
     when: within(args.path, "/srv/docs")
     impact: write
     decision: allow
-    observe: {remote: unix:/run/witness/sock}
+    observe: {remote: unix:/run/observer/sock}
     expect: observation.after.sha256 == sha256(args.content)

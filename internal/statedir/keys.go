@@ -16,6 +16,7 @@ import (
 	"github.com/gofrs/flock"
 	"golang.org/x/crypto/ssh"
 
+	"github.com/tallystick-project/tallystick/internal/keyfile"
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/trust"
 )
@@ -37,7 +38,7 @@ func (d Dir) KeyNames() map[string]string {
 	files, _ := os.ReadDir(d.keysPath()) // an auditor's directory has no keys
 	for _, file := range files {
 		if name, ok := strings.CutSuffix(file.Name(), ".key"); ok {
-			if key, err := trust.LoadKeyFile(d.KeyPath(name)); err == nil {
+			if key, err := keyfile.Read(d.KeyPath(name)); err == nil {
 				names[string(key.PublicKey)] = name
 			}
 		}
@@ -140,7 +141,7 @@ const Handover = 2 * time.Second
 func (d Dir) Rotate(name string, passphrase []byte, now int64) (old, fresh trust.Entry, err error) {
 	began := time.Now()
 	err = d.locked(func(store *trust.Store) error {
-		file, err := trust.LoadKeyFile(d.KeyPath(name))
+		file, err := keyfile.Read(d.KeyPath(name))
 		if err != nil {
 			return err
 		}

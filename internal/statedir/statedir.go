@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tallystick-project/tallystick/internal/keyfile"
 	"github.com/tallystick-project/tallystick/trust"
 )
 
@@ -89,13 +90,13 @@ func (d Dir) KeyPath(name string) string { return filepath.Join(d.keysPath(), na
 func (d Dir) keysPath() string { return filepath.Join(string(d), "keys") }
 
 // Store loads the trust store.
-func (d Dir) Store() (*trust.Store, error) { return trust.LoadStore(d.TrustPath()) }
+func (d Dir) Store() (*trust.Store, error) { return ReadStore(d.TrustPath()) }
 
 // Signer loads a private key by name, with the kid and identity that store gives
 // it in this role. It refuses a key that is retired by now. Only an encrypted
-// key needs the passphrase; without it the error is [trust.ErrNeedPassphrase].
+// key needs the passphrase; without it the error is [keyfile.ErrNeedPassphrase].
 func (d Dir) Signer(store *trust.Store, name string, role trust.Role, passphrase []byte) (*trust.Signer, error) {
-	file, err := trust.LoadKeyFile(d.KeyPath(name))
+	file, err := keyfile.Read(d.KeyPath(name))
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +107,7 @@ func (d Dir) Signer(store *trust.Store, name string, role trust.Role, passphrase
 	return signer, nil
 }
 
-func signerInService(store *trust.Store, file *trust.KeyFile, role trust.Role, passphrase []byte) (*trust.Signer, error) {
+func signerInService(store *trust.Store, file *keyfile.File, role trust.Role, passphrase []byte) (*trust.Signer, error) {
 	private, err := file.Unlock(passphrase)
 	if err != nil {
 		return nil, err

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/tallystick-project/tallystick/internal/keyfile"
 	"github.com/tallystick-project/tallystick/internal/statedir"
 	"github.com/tallystick-project/tallystick/internal/testkit"
 	"github.com/tallystick-project/tallystick/trust"
@@ -84,7 +85,7 @@ func TestCreate(t *testing.T) {
 		{statedir.GateKey, trust.Authorizer, "", "", trust.ErrWrongRole},
 		{statedir.PolicyKey, trust.Authorizer, "", "policy", nil},
 		{statedir.PersonKey, trust.Authorizer, "sesame", "ops", nil},
-		{statedir.PersonKey, trust.Authorizer, "", "", trust.ErrNeedPassphrase},
+		{statedir.PersonKey, trust.Authorizer, "", "", keyfile.ErrNeedPassphrase},
 	} {
 		signer, err := dir.Signer(store(t, dir), c.name, c.role, []byte(c.passphrase))
 		if !errors.Is(err, c.want) || err == nil && signer.Identity() != c.identity {
@@ -187,7 +188,7 @@ func TestEditKeepsALinkAndItsMode(t *testing.T) {
 	dir, shared := created(t, statedir.Setup{}), filepath.Join(t.TempDir(), "trust.json")
 	testkit.Check(t, errors.Join(os.Rename(dir.TrustPath(), shared), os.Chmod(shared, 0o644), os.Symlink(shared, dir.TrustPath())))
 	testkit.Check(t, dir.EditStore(func(e []trust.Entry) ([]trust.Entry, error) { return e[:1], nil }))
-	edited, err := trust.LoadStore(shared)
+	edited, err := statedir.ReadStore(shared)
 	testkit.Check(t, err)
 	if info, _ := os.Stat(shared); len(edited.Entries()) != 1 || info.Mode().Perm() != 0o644 {
 		t.Errorf("the target has %d keys and mode %v", len(edited.Entries()), info.Mode())

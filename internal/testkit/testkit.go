@@ -7,10 +7,12 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"sync"
 	"testing"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
+	"golang.org/x/text/encoding/unicode"
 )
 
 // Need returns the value of an environment variable, or skips the test and says what it is for.
@@ -96,3 +98,15 @@ var build = sync.OnceValues(func() (string, error) {
 	}
 	return exec.LookPath(filepath.Join(dir, "tallystick"))
 })
+
+// SavedForms returns text as editors and shells save it.
+func SavedForms(text string) map[string][]byte {
+	crlf := strings.ReplaceAll(text, "\n", "\r\n")
+	return map[string][]byte{
+		"clean":    []byte(text),
+		"bom":      []byte("\ufeff" + text),
+		"crlf":     []byte(crlf),
+		"indented": []byte("\n  " + strings.ReplaceAll(text, "\n", " \n  ")),
+		"utf16":    Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes([]byte(crlf))),
+	}
+}

@@ -14,12 +14,12 @@ import (
 type Parties struct {
 	Authorizer *trust.Signer // "approver"
 	Executor   *trust.Signer // "gate", which may also observe
-	Observer   *trust.Signer // "witness"
+	Observer   *trust.Signer // "probe"
 }
 
 // NewParties returns the parties.
 func NewParties(t testing.TB) Parties {
-	return Parties{Signer(t, "approver"), Signer(t, "gate"), Signer(t, "witness")}
+	return Parties{Signer(t, "approver"), Signer(t, "gate"), Signer(t, "probe")}
 }
 
 // Signer returns the signer with this identity. Its key follows from the identity, and its id ends in "-key".

@@ -1,0 +1,110 @@
+// Package console serves, on loopback, the pages on which a person answers
+// waiting calls and looks through past ones.
+package console
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"embed"
+	"errors"
+	"html/template"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/internal/door/pages"
+	"github.com/tallystick-project/tallystick/ledger"
+	"github.com/tallystick-project/tallystick/trust"
+)
+
+var (
+	//go:embed *.html
+	files embed.FS
+	//go:embed live.js
+	script string
+)
+
+// Config is what a console works with.
+type Config struct {
+	Port   uint16 // 0 for any that is free
+	Ledger *ledger.Ledger
+	Signer *trust.Signer
+	// Verifier is called for each verdict and answer, so that a revocation counts at once.
+	Verifier func() (*evidence.Verifier, error)
+}
+
+// A Console is bound to its port, and admits nobody until it has made a [Console.Link].
+type Console struct {
+	config    Config
+	listener  net.Listener
+	guard     *guard
+	templates *template.Template
+	queue     queueCache
+}
+
+// Listen binds the console's port.
+func Listen(config Config) (*Console, error) {
+	listener, err := net.Listen("tcp4", "127.0.0.1:"+strconv.Itoa(int(config.Port)))
+	if err != nil {
+		return nil, err
+	}
+	c := &Console{config: config, listener: listener, guard: newGuard(listener.Addr().String())}
+	c.templates = pages.Parse(files, template.FuncMap{
+		"script": func() template.JS { return template.JS(script) },
+		"signer": func() string { return cmp.Or(config.Signer.Identity(), config.Signer.ID()) },
+		"local":  func(unix int64) string { return time.Unix(unix, 0).Format(time.DateTime) },
+		"zone":   func() string { return time.Now().Format("MST") },
+	})
+	return c, nil
+}
+
+// Link returns a link that admits one browser, within [LinkLife]. Any earlier link stops working.
+func (c *Console) Link() string { return c.guard.newLink(time.Now()) }
+
+// Serve answers until ctx ends.
+func (c *Console) Serve(ctx context.Context) error {
+	mux := http.NewServeMux()
+	for pattern, page := range map[string]func(http.ResponseWriter, *http.Request) error{
+		"GET /{$}":      c.waiting,
+		"GET /news":     c.news,
+		"GET /request":  c.request,
+		"POST /approve": c.approve,
+		"POST /deny":    c.deny,
+		"GET /history":  c.history,
+		"GET /call":     c.call,
+		"GET /evidence": c.evidence,
+	} {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			if err := page(w, r); err != nil {
+				c.tell(w, r, noticeOf(err))
+			}
+		})
+	}
+	server := &http.Server{
+		Handler:           c.guarded(mux),
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+		ReadHeaderTimeout: 10 * time.Second,
+		ReadTimeout:       time.Minute,
+		MaxHeaderBytes:    64 << 10,
+	}
+	defer context.AfterFunc(ctx, func() { server.Close() })()
+	if err := server.Serve(c.listener); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
+
+// render sends nothing unless the whole page could be made: half a request must not be approved.
+func (c *Console) render(w http.ResponseWriter, status int, name string, data any) error {
+	var page bytes.Buffer
+	if err := c.templates.ExecuteTemplate(&page, name, data); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.WriteHeader(status)
+	_, _ = page.WriteTo(w) // a browser that has left needs no telling
+	return nil
+}

@@ -1,0 +1,245 @@
+package console
+
+import (
+	"database/sql"
+	"fmt"
+	"html"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/tallystick-project/tallystick/bridge"
+	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/internal/testkit"
+	"github.com/tallystick-project/tallystick/internal/testkit/sample"
+	"github.com/tallystick-project/tallystick/jcs"
+	"github.com/tallystick-project/tallystick/ledger"
+)
+
+// tamper edits the ledger as someone with its file could.
+func (f *fixture) tamper(statement string) {
+	db, err := sql.Open("sqlite", f.path+"?_pragma=busy_timeout(10000)")
+	testkit.Check(f, err)
+	defer db.Close()
+	_, err = db.ExecContext(f.Context(), statement)
+	testkit.Check(f, err)
+}
+
+const cardIDs, callIDs = `data-id="(\w+)"`, `href="call\?id=([\w-]+)"`
+
+func TestOnlyWhatWasShownIsSigned(t *testing.T) {
+	f := newFixture(t)
+	r := f.ask("pay", amountOf(7))
+	shown := func() url.Values {
+		return url.Values{"id": {r.ID}, "shown": all(`name="shown" value="(.*?)"`, f.get(""))[:1]}
+	}
+	stale := shown()
+	f.tamper(`UPDATE tallystick_requests SET object = replace(object, '"amount":7', '"amount":7000')`)
+	wantText(t, f.fetch(http.StatusConflict, "approve", stale), "Nothing was signed")
+	wantText(t, f.fetch(http.StatusBadRequest, "approve", url.Values{"id": {r.ID}}), "what was shown")
+	if f.decisionOn(r) != "" {
+		t.Fatal("the changed request was answered")
+	}
+	wantText(t, f.get(""), ">7000<")
+	fresh := shown()
+	wantText(t, f.fetch(http.StatusOK, "approve", fresh), "Approved")
+	wantText(t, f.fetch(http.StatusGone, "deny", fresh), "No longer waiting")
+	if f.decisionOn(r) != bridge.Allow {
+		t.Fatal("the approval did not stand")
+	}
+}
+
+func TestRevocationCountsAtOnce(t *testing.T) {
+	f := newFixture(t)
+	r := f.ask("pay", amountOf(7))
+	f.log(f.payment("past", 5, 5))
+	wantText(t, f.get("call?id=past"), "Verdict: Established")
+	entries := f.Entries()
+	entries[0].Revoked = true
+	f.store.Store(sample.Store(t, entries))
+	wantText(t, f.fetch(http.StatusInternalServerError, "approve", formFor(r)), "revoked")
+	wantText(t, f.get("call?id=past"), "Verdict: Invalid", "key-revoked", "Observation not accepted")
+}
+
+func TestMalformedRequestDoesNotHideOthers(t *testing.T) {
+	f := newFixture(t)
+	f.ask("pay", amountOf(1))
+	f.tamper(`UPDATE tallystick_requests SET object = replace(object, '"rule"', '"unshown"')`)
+	f.ask("pay", amountOf(2))
+	page := f.get("")
+	wantText(t, page, "cannot be shown or answered")
+	if n := strings.Count(page, `action="approve"`); n != 1 {
+		t.Errorf("%d requests can be approved, want 1", n)
+	}
+}
+
+func TestAllThatIsSignedIsShown(t *testing.T) {
+	f := newFixture(t)
+	call := f.newCall(strings.Repeat("t", longestLabel)+"-tail", "Trust me", amountOf(1))
+	call.ToolCall = call.ToolCall.With("inputResponses", sample.JSON(t, `{"confirm":"yes please"}`))
+	_, _, err := f.writer.Ask(t.Context(), "bank", call, time.Now().Unix()+3600)
+	testkit.Check(t, err)
+	wantText(t, f.get(""), "-tail", "bank", "money", "Line 4", "The agent&#39;s words", "Trust me", "inputResponses.confirm", "yes please")
+}
+
+func TestProposalIsShownAsTheAgentsClaimAndRepeatsNothing(t *testing.T) {
+	f := newFixture(t)
+	call, err := evidence.NewCall(
+		sample.JSON(t, `{"protocol":"PIC/1.0","intent":"Settle up","impact":"read","provenance":[],"claims":[{"text":"It is due","evidence":[]}],"action":{"tool":"pay","args":{"to":"acme"}}}`),
+		sample.JSON(t, `{"name":"pay","arguments":{"to":"acme"},"server":"bank","impact":"money"}`))
+	testkit.Check(t, err)
+	_, _, err = f.writer.Ask(t.Context(), "bank", call, time.Now().Unix()+3600)
+	testkit.Check(t, err)
+	page := f.get("")
+	wantText(t, page, "proposal claims", "claims[0].text", "It is due", "money")
+	if strings.Count(page, "Settle up") != 1 || strings.Count(page, "acme") != 1 {
+		t.Errorf("the intent and the arguments should each stand once in %s", page)
+	}
+}
+
+func TestQueueIsPagedAndSearched(t *testing.T) {
+	f := newFixture(t)
+	wantText(t, f.get(""), "0 requests")
+	var ids []string
+	for n := range int64(cardsOnPage + 3) {
+		ids = append(ids, f.ask("pay", amountOf(7000+n)).ID)
+	}
+	for page, want := range map[string][]string{"": ids[:20], "?from=20": ids[20:], "?search=AMOUNT%22:7021": ids[21:22], "?search=nothing": nil} {
+		if got := all(cardIDs, f.get(page)); !slices.Equal(got, want) {
+			t.Errorf("%q shows %v, want %v", page, got, want)
+		}
+	}
+	testkit.Check(t, f.writer.Drop(t.Context(), ids[3]))
+	news := f.get("news?" + url.Values{"have": ids[:20]}.Encode())
+	if got := all(`data-id=\\"(\w+)`, news); !slices.Equal(got, ids[20:21]) || strings.Contains(news, ids[3]) {
+		t.Errorf("after one has gone, the news is %s", news)
+	}
+}
+
+func TestLongCallIsApprovedOnlyFromItsOwnPage(t *testing.T) {
+	f := newFixture(t)
+	r := f.ask("pay", jcs.Object(jcs.M("a", jcs.String(strings.Repeat("x", 1<<20)+"the end")), jcs.M("to", jcs.String("elsewhere"))))
+	list := f.get("")
+	wantText(t, list, "1,045,583 more bytes not shown", "elsewhere", "Review to approve")
+	if strings.Contains(list, `action="approve"`) {
+		t.Error("the list approves what it does not show")
+	}
+	wantText(t, f.get("request?id="+r.ID), "An approval covers all of it", `action="approve"`, "&amp;arguments=1#arguments")
+	wantText(t, f.get("request?arguments=9&id="+r.ID), "Part 9 of 9", "the end")
+	wantText(t, f.fetch(http.StatusBadRequest, "request?arguments=10&id="+r.ID, nil), "no such part")
+
+	r = f.ask("pay", jcs.Object(jcs.M("a", jcs.String(strings.Repeat("x", partBytes/2)+"the end"))))
+	wantText(t, f.get("request?id="+r.ID), "the end")
+}
+
+func TestHistoryPagesAndFilters(t *testing.T) {
+	f := newFixture(t)
+	wantText(t, f.get("history"), "No calls yet")
+	entries := slices.Concat(f.payment("lie", 777, 1), f.entries("refused", "close_account", jcs.Object(), jcs.Value{}))
+	var honest []string
+	for n := range callsOnPage + 5 {
+		honest = slices.Insert(honest, 0, fmt.Sprint("c", n))
+		entries = append(entries, f.payment(honest[0], 5, 5)...)
+	}
+	f.log(entries)
+	everything, day := append(honest[:len(honest):len(honest)], "refused", "lie"), time.Unix(sample.Time, 0)
+	for query, want := range map[string][]string{
+		"": everything, "server=bank": everything, "server=other": nil,
+		"search=777": {"lie"}, "tool=close*": {"refused"}, "decision=deny": {"refused"},
+		"verdict=Any+failure": {"lie"}, "verdict=Blocked": {"refused"}, "verdict=Established": honest,
+		"since=" + day.Format(time.DateOnly) + "&until=" + day.Format(time.DateOnly): everything,
+		"since=" + day.AddDate(0, 0, 1).Format(time.DateOnly):                        nil,
+		"until=" + day.AddDate(0, 0, -1).Format(time.DateOnly):                       nil,
+	} {
+		var got []string
+		for next := []string{"history?" + query}; next != nil; {
+			page := f.get(html.UnescapeString(next[0]))
+			got, next = append(got, all(callIDs, page)...), all(`rel="next" href="(.*?)"`, page)
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("%q lists %v, want %v", query, got, want)
+		}
+	}
+	wantText(t, f.fetch(http.StatusBadRequest, "history?since=yesterday", nil), "A date must read")
+	wantText(t, f.fetch(http.StatusNotFound, "call?id=none", nil), "No such call")
+}
+
+func TestVerdictsComeFromEvidence(t *testing.T) {
+	f := newFixture(t)
+	f.log(slices.Concat(f.payment("honest", 5, 5), f.payment("lie", 777, 1)))
+	wantText(t, f.get("call?id=lie"), "Verdict: Contradicted", "observation.after.paid == args.amount", `class="changed"`, "approver", "gate", "probe")
+
+	// The time is in no signature, so only the proof of inclusion can notice.
+	f.tamper(fmt.Sprintf(`UPDATE tallystick_entries SET object = replace(object, '"time":%d', '"time":%d') WHERE id = 'lie'`, sample.Time+2, sample.Time+3))
+	wantText(t, f.get("call?id=lie"), "Verdict: Invalid", "log-proof-invalid", "Dispatch not proved")
+	if got := all(`</svg>(\w+)</span></td>`, f.get("history")); !slices.Equal(got, []string{"Invalid", "Established"}) {
+		t.Errorf("the history's verdicts are %v", got)
+	}
+}
+
+func TestDownloadVerifiesAlone(t *testing.T) {
+	f := newFixture(t)
+	f.log(slices.Concat(f.payment("one", 5, 5), f.payment("other", 6, 6)))
+	v, err := f.console.config.Verifier()
+	testkit.Check(t, err)
+	summary, err := v.Verify(t.Context(), []evidence.Source{{Reader: strings.NewReader(f.get("evidence?id=one"))}}, func(*evidence.Result) error { return nil })
+	testkit.Check(t, err)
+	if summary.Exit != evidence.ExitPassed || summary.Established != 1 || summary.Completeness != evidence.Extract {
+		t.Errorf("the download verifies as %+v", summary)
+	}
+}
+
+func benchmarkPage(b *testing.B, f *fixture, name, page string) {
+	b.Run(name, func(b *testing.B) {
+		for b.Loop() {
+			f.get(page)
+		}
+		testkit.ReportV(b)
+	})
+}
+
+// A page's cost should not grow with the ledger.
+func BenchmarkHistory(b *testing.B) {
+	f := newFixture(b)
+	logged := 0
+	for _, calls := range []int{2_000, 20_000} {
+		for logged < calls {
+			var entries []ledger.Entry
+			for range 500 {
+				entries, logged = append(entries, f.payment(fmt.Sprintf("c%09d", logged), 5, 5)...), logged+1
+			}
+			f.log(entries)
+		}
+		benchmarkPage(b, f, fmt.Sprint(calls, "/newest"), "history")
+		benchmarkPage(b, f, fmt.Sprint(calls, "/rare-verdict"), "history?verdict=Contradicted")
+		benchmarkPage(b, f, fmt.Sprint(calls, "/one-call"), "call?id=c000000007")
+	}
+}
+
+func BenchmarkWaiting(b *testing.B) {
+	f := newFixture(b)
+	var askers sync.WaitGroup
+	for asker := range 100 {
+		askers.Go(func() {
+			for n := range ledger.MaxRequests / 100 {
+				f.ask("pay", amountOf(int64(asker*100+n)))
+			}
+		})
+	}
+	askers.Wait()
+	benchmarkPage(b, f, "10000/page", "")
+	benchmarkPage(b, f, "10000/news", "news?"+url.Values{"have": all(cardIDs, f.get(""))}.Encode())
+
+	f = newFixture(b)
+	for name, value := range map[string]string{
+		"text": `"` + strings.Repeat(`a line of text\n`, 500_000) + `"`,
+		"wide": "[" + strings.Repeat("1234567,", 1_000_000) + "0]",
+		"deep": strings.Repeat("[", 200) + strings.Repeat("1234567,", 1_000_000) + "0" + strings.Repeat("]", 200),
+	} {
+		benchmarkPage(b, f, "8MB/"+name, "request?id="+f.ask("pay", sample.JSON(b, `{"a":`+value+`}`)).ID)
+	}
+}

@@ -1,0 +1,63 @@
+package console
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/tallystick-project/tallystick/internal/display"
+	"github.com/tallystick-project/tallystick/internal/door/pages"
+	"github.com/tallystick-project/tallystick/ledger"
+)
+
+// A notice tells how a request to the console ended. As an error, it is shown as it stands.
+type notice struct {
+	Status  int        `json:"-"`
+	Tone    pages.Tone `json:"tone"`
+	Title   string     `json:"title"`
+	Text    string     `json:"text"`
+	Settled bool       `json:"settled"` // the waiting request, as it was shown, can no longer be answered
+}
+
+func (n *notice) Error() string { return n.Title + ". " + n.Text }
+
+func badRequest(text string) *notice {
+	return &notice{Status: http.StatusBadRequest, Tone: pages.Caution, Title: "That cannot be done", Text: text}
+}
+
+func noticeOf(err error) *notice {
+	if n, ok := errors.AsType[*notice](err); ok {
+		return n
+	}
+	switch {
+	case errors.Is(err, ledger.ErrChanged):
+		return &notice{http.StatusConflict, pages.Bad, "Nothing was signed", "The request has changed since it was shown. Reload to see it.", true}
+	case errors.Is(err, ledger.ErrExpired):
+		return &notice{http.StatusGone, pages.Plain, "No longer waiting", "The request has expired.", true}
+	case errors.Is(err, ledger.ErrAnswered), errors.Is(err, ledger.ErrNoRequest):
+		return &notice{http.StatusGone, pages.Plain, "No longer waiting", "The request was answered, or has expired.", true}
+	case errors.Is(err, ledger.ErrNotFound):
+		return &notice{http.StatusNotFound, pages.Plain, "No such call", "The ledger holds no call with this id.", false}
+	default:
+		return &notice{http.StatusInternalServerError, pages.Bad, "That failed", display.Line(display.Abridge(err.Error(), 600)), false}
+	}
+}
+
+const jsonType = "application/json"
+
+// tell sends a notice to the page's script, or else as a page of its own.
+func (c *Console) tell(w http.ResponseWriter, r *http.Request, n *notice) {
+	if r.Header.Get("Accept") == jsonType {
+		sendJSON(w, n.Status, n)
+	} else if err := c.render(w, n.Status, "notice.html", n); err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+	}
+}
+
+func sendJSON[T any](w http.ResponseWriter, status int, value T) {
+	w.Header().Set("Content-Type", jsonType)
+	w.WriteHeader(status)
+	_ = json.MarshalWrite(w, value, jsontext.AllowInvalidUTF8(true)) // fails only if the browser has left
+}

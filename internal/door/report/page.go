@@ -1,0 +1,90 @@
+package report
+
+import (
+	"bufio"
+	"cmp"
+	"embed"
+	"html/template"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/internal/door/pages"
+	"github.com/tallystick-project/tallystick/trust"
+)
+
+//go:embed report.html
+var files embed.FS
+
+type page struct {
+	*evidence.Summary
+	Verifier *evidence.Verifier
+	Command  string
+	Made     int64
+
+	Answer, Approved, Whole, Effective pages.Badge
+
+	Total            *tally
+	Verdicts         []pages.Verdict // those that occur
+	Chart            *chart
+	Tools, Approvers []row
+	Causes           []*cause
+	Passed           []evidence.Result
+	Keys             []trust.Entry
+	KeyCount         int
+}
+
+// A table is the argument of the template of that name.
+type table struct {
+	Heading  string
+	Rows     []row
+	Verdicts []pages.Verdict
+}
+
+// Write writes the page for the results that v gave, and their summary. The
+// command repeats the check; it is shown, so it must hold no password.
+func (r *Report) Write(w io.Writer, summary *evidence.Summary, v *evidence.Verifier, command []string) error {
+	p := page{
+		Summary: summary, Verifier: v, Command: shellLine(command), Made: time.Now().Unix(),
+		Answer:   pages.Badge{Tone: pages.Good, Label: "Passed"},
+		Approved: approved(summary), Whole: r.whole(summary), Effective: r.effective(summary),
+		Total: &r.total, Chart: r.times.chart(summary.Calls), Causes: r.causes, Passed: r.passed,
+		Tools: r.tools.rows("no name"), Approvers: r.approvers.rows("no valid authorization"),
+	}
+	if summary.Exit != evidence.ExitPassed {
+		p.Answer = pages.Badge{Tone: pages.Bad, Label: "Failed"}
+	}
+	for verdict := range pages.Verdicts {
+		if r.total[verdict] > 0 {
+			p.Verdicts = append(p.Verdicts, verdict)
+		}
+	}
+	slices.SortStableFunc(p.Causes, func(a, b *cause) int { return cmp.Or(int(a.Verdict-b.Verdict), b.Count-a.Count) })
+	keys := v.Trust.Entries()
+	p.Keys, p.KeyCount = keys[:min(len(keys), mostKeys)], len(keys)
+
+	out := bufio.NewWriter(w)
+	err := pages.Parse(files, template.FuncMap{
+		"policy":     pages.Policy,
+		"hatching":   hatching,
+		"thumbprint": trust.Thumbprint,
+		"number64":   pages.Number[int64],
+		"minus":      func(a, b int) int { return a - b },
+		"table":      func(heading string, rows []row) table { return table{heading, rows, p.Verdicts} },
+	}).ExecuteTemplate(out, "report.html", &p)
+	return cmp.Or(err, out.Flush())
+}
+
+// shellLine quotes a command for a POSIX shell.
+func shellLine(command []string) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./:=@,+"
+	words := slices.Clone(command)
+	for i, word := range words {
+		if word == "" || strings.Trim(word, plain) != "" {
+			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(words, " ")
+}

@@ -1,0 +1,163 @@
+// Package report writes the outcome of a verification as one self-contained page.
+package report
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/tallystick-project/tallystick/bridge"
+	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/internal/display"
+	"github.com/tallystick-project/tallystick/internal/door/pages"
+	"github.com/tallystick-project/tallystick/jcs"
+)
+
+// What a page lists at most. Its totals are exact whatever it leaves out.
+const (
+	mostOfOneCause = 25
+	mostFailed     = 200 // but every cause has one example
+	mostPassed     = 10
+	mostNames      = 30
+	mostKeys       = 50
+
+	mostCounted = 10_000 // names with a count of their own
+	longestName = 120
+	longestText = 600
+)
+
+// A Report gathers results in bounded memory. Its zero value is ready for use.
+type Report struct {
+	total            tally
+	tools, approvers breakdown
+	times            histogram
+	causes           []*cause
+	examples         int // in all the causes
+	passed           []evidence.Result
+}
+
+// A tally counts calls by verdict.
+type tally [pages.Verdicts]int
+
+func (t *tally) add(other *tally) {
+	for v, n := range other {
+		t[v] += n
+	}
+}
+
+// Sum counts all the calls.
+func (t *tally) Sum() int { return sum(t[:]) }
+
+// Failed counts the calls that fail a verification.
+func (t *tally) Failed() int { return sum(t[:pages.Blocked]) }
+
+func sum(counts []int) (total int) {
+	for _, n := range counts {
+		total += n
+	}
+	return total
+}
+
+// A cause is the calls that failed for one reason.
+type cause struct {
+	Verdict  pages.Verdict
+	Reason   bridge.Reason
+	Count    int
+	Examples []evidence.Result
+}
+
+// Add counts one result, which it does not keep.
+func (r *Report) Add(result *evidence.Result) {
+	verdict := pages.VerdictOf(result)
+	r.total[verdict]++
+	r.tools.of(result.Tool)[verdict]++
+	if result.Authorization == evidence.Invalid {
+		// Its signer and its time are anybody's claim.
+		r.approvers.unnamed[verdict]++
+	} else {
+		r.approvers.of(result.Authorizer)[verdict]++
+		r.times.add(result.Time, verdict)
+	}
+
+	if !verdict.Failed() {
+		if len(r.passed) < mostPassed {
+			r.passed = append(r.passed, excerpt(*result))
+		}
+		return
+	}
+	i := slices.IndexFunc(r.causes, func(c *cause) bool { return c.Verdict == verdict && c.Reason == result.Reason })
+	if i < 0 {
+		i, r.causes = len(r.causes), append(r.causes, &cause{Verdict: verdict, Reason: result.Reason})
+	}
+	c := r.causes[i]
+	if c.Count++; c.Count == 1 || c.Count <= mostOfOneCause && r.examples < mostFailed {
+		c.Examples, r.examples = append(c.Examples, excerpt(*result)), r.examples+1
+	}
+}
+
+// excerpt lets go of the evidence that a result's strings may be part of.
+func excerpt(r evidence.Result) evidence.Result {
+	for _, name := range []*string{&r.ID, &r.Tool, &r.Authorizer, &r.Executor, &r.Observer} {
+		*name = strings.Clone(display.Abridge(*name, longestName))
+	}
+	r.Message = strings.Clone(display.Abridge(r.Message, longestText))
+	return r
+}
+
+// A breakdown counts calls by a name.
+type breakdown struct {
+	named           map[string]*tally
+	unnamed, excess tally
+}
+
+func (b *breakdown) of(name string) *tally {
+	if name == "" {
+		return &b.unnamed
+	}
+	if short := display.Abridge(name, longestName); short != name {
+		name = short + jcs.Sum([]byte(name)).Hex()[:8] // names that start alike stay apart
+	}
+	t := b.named[name]
+	if t == nil {
+		if len(b.named) == mostCounted {
+			return &b.excess
+		}
+		if b.named == nil {
+			b.named = map[string]*tally{}
+		}
+		t = new(tally)
+		b.named[strings.Clone(name)] = t
+	}
+	return t
+}
+
+// A row of a table has a Name from the evidence, or else a Note of ours.
+type row struct {
+	Name, Note string
+	Tally      *tally
+}
+
+// rows puts failures first, and folds into one row the names that do not fit.
+func (b *breakdown) rows(unnamed string) []row {
+	var rows []row
+	for name, t := range b.named {
+		rows = append(rows, row{Name: name, Tally: t})
+	}
+	slices.SortFunc(rows, func(a, b row) int {
+		return cmp.Or(b.Tally.Failed()-a.Tally.Failed(), b.Tally.Sum()-a.Tally.Sum(), cmp.Compare(a.Name, b.Name))
+	})
+	if len(rows) > mostNames {
+		rest, note := b.excess, pages.Count(len(rows)-mostNames, "other")
+		if rest.Sum() > 0 {
+			note = "over " + note
+		}
+		for _, r := range rows[mostNames:] {
+			rest.add(r.Tally)
+		}
+		rows = append(rows[:mostNames], row{Note: note, Tally: &rest})
+	}
+	if b.unnamed.Sum() > 0 {
+		rows = append(rows, row{Note: unnamed, Tally: &b.unnamed})
+	}
+	return rows
+}

@@ -1,0 +1,194 @@
+package report
+
+import (
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/tallystick-project/tallystick/bridge"
+	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/internal/door/pages"
+	"github.com/tallystick-project/tallystick/internal/testkit"
+	"github.com/tallystick-project/tallystick/internal/testkit/sample"
+)
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1") // -rapid.seed overrides it
+	os.Exit(m.Run())
+}
+
+const start = 1_800_000_000
+
+// resultWith returns a result that has this verdict.
+func resultWith(v pages.Verdict) evidence.Result {
+	r := [pages.Verdicts]evidence.Result{
+		pages.Invalid:        {Authorization: evidence.Invalid},
+		pages.Mismatch:       {Authorization: evidence.Mismatch},
+		pages.Denied:         {Authorization: evidence.Denied},
+		pages.Contradicted:   {Authorization: evidence.Verified, Outcome: bridge.Contradicted},
+		pages.Withheld:       {Authorization: evidence.Withheld},
+		pages.NotEstablished: {Authorization: evidence.Verified, Outcome: bridge.NotEstablished, Expected: true},
+		pages.Blocked:        {Authorization: evidence.Blocked},
+		pages.Unchecked:      {Authorization: evidence.Verified, Outcome: bridge.NotEstablished},
+		pages.Established:    {Authorization: evidence.Verified, Outcome: bridge.Established},
+	}[v]
+	r.ID, r.Tool, r.Authorizer, r.Time = "id", "tool", "approver", start
+	return r
+}
+
+func render(t testing.TB, r *Report, s *evidence.Summary, command ...string) string {
+	var html strings.Builder
+	testkit.Check(t, r.Write(&html, s, &evidence.Verifier{Trust: sample.Store(t, sample.NewParties(t).Entries())}, command))
+	return html.String()
+}
+
+func TestEachVerdictIsCountedAsItself(t *testing.T) {
+	for v := range pages.Verdicts {
+		var r Report
+		result := resultWith(v)
+		r.Add(&result)
+		if r.total[v] != 1 || v.Failed() != (result.Exit() != evidence.ExitPassed) {
+			t.Errorf("%s: counted as %v, with exit code %d", v.Badge().Label, r.total, result.Exit())
+		}
+	}
+}
+
+func TestAnswers(t *testing.T) {
+	type summary = evidence.Summary
+	const whole = evidence.WholeLog
+	for name, c := range map[string]struct {
+		verdict pages.Verdict
+		reason  bridge.Reason
+		summary summary
+		want    string
+	}{
+		"all is well":     {pages.Established, "", summary{Calls: 1, Verified: 1, Established: 1, Completeness: whole}, "Yes/Yes/Yes"},
+		"loose":           {pages.Established, "", summary{Calls: 1, Verified: 1, Established: 1, Completeness: evidence.Loose}, "Yes/Not shown/Yes"},
+		"extract":         {pages.Established, "", summary{Calls: 1, Verified: 1, Established: 1, Completeness: evidence.Extract}, "Yes/Not shown/Yes"},
+		"broken":          {pages.Established, "", summary{Calls: 1, Verified: 1, Established: 1, Completeness: evidence.BrokenLog}, "Yes/No/Yes"},
+		"beside the log":  {pages.Established, "", summary{Calls: 1, Verified: 1, Established: 1, Completeness: whole, Unlogged: 1}, "Yes/In part/Yes"},
+		"stray":           {pages.Established, "", summary{Calls: 1, Verified: 1, Established: 1, Completeness: whole, ProblemCount: 1}, "Yes/No/Yes"},
+		"some unchecked":  {pages.Unchecked, "", summary{Calls: 2, Verified: 2, Established: 1, Completeness: whole}, "Yes/Yes/Where checked"},
+		"none checked":    {pages.Unchecked, "", summary{Calls: 1, Verified: 1, Completeness: whole}, "Yes/Yes/Not checked"},
+		"not established": {pages.NotEstablished, "", summary{Calls: 1, Verified: 1, Completeness: whole}, "Yes/Yes/Not shown"},
+		"contradicted":    {pages.Contradicted, "", summary{Calls: 1, Verified: 1, Contradicted: 1, Completeness: whole}, "Yes/Yes/No"},
+		"withheld":        {pages.Withheld, "", summary{Calls: 1, Withheld: 1, Completeness: whole}, "Not shown/Yes/Not shown"},
+		"denied":          {pages.Denied, "", summary{Calls: 1, Denied: 1, Completeness: whole}, "No/Yes/Not shown"},
+		"replayed":        {pages.Mismatch, evidence.AuthorizationReplayed, summary{Calls: 1, Mismatch: 1, Completeness: whole}, "No/No/Not shown"},
+	} {
+		var r Report
+		result := resultWith(c.verdict)
+		result.Reason = c.reason
+		r.Add(&result)
+		if got := approved(&c.summary).Label + "/" + r.whole(&c.summary).Label + "/" + r.effective(&c.summary).Label; got != c.want {
+			t.Errorf("%s: %s, want %s", name, got, c.want)
+		}
+	}
+}
+
+func TestLargeReportIsSmallAndSaysWhatItLeftOut(t *testing.T) {
+	const calls = 90_000
+	var r Report
+	long := strings.Repeat("x", 1000)
+	for i := range calls {
+		result := resultWith(pages.Verdict(i % int(pages.Verdicts)))
+		result.Tool, result.Message, result.Time = fmt.Sprint(long, i), long, start+int64(i)*100
+		r.Add(&result)
+	}
+	html := render(t, &r, &evidence.Summary{Calls: calls, Exit: evidence.ExitInvalid})
+	for _, want := range []string{
+		"90,000 calls checked, 60,000 failed", "9,975 more calls not listed", "29,990 later calls passed",
+		"over 9,970 others</i></td><td class=\"n\">89,970<", "Not drawn: 10,000 calls",
+	} {
+		if !strings.Contains(html, want) {
+			t.Errorf("the page lacks %q", want)
+		}
+	}
+	if len(html) > 400<<10 {
+		t.Errorf("the page has %d bytes", len(html))
+	}
+}
+
+func TestBarsHoldExactlyTheirCalls(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		times := rapid.SliceOfN(rapid.Int64Range(1, 1<<53), 1, 50).Draw(t, "times")
+		var h histogram
+		for _, at := range times {
+			h.add(at, pages.Established)
+		}
+		c := h.chart(len(times))
+		if len(c.Bars) > mostBars || c.Undated != 0 {
+			t.Fatalf("%d bars, and %d calls left out", len(c.Bars), c.Undated)
+		}
+		for _, b := range c.Bars {
+			want := 0
+			for _, at := range times {
+				if b.Start <= at && at < b.Start+h.width {
+					want++
+				}
+			}
+			if b.Tally.Sum() != want {
+				t.Fatalf("the bar at %d has %d calls, want %d", b.Start, b.Tally.Sum(), want)
+			}
+		}
+	})
+}
+
+func TestMarkupStaysText(t *testing.T) {
+	const markup = "<img src=x>\u202e"
+	finding := evidence.Finding{Reason: "<img>", Message: markup, Hint: markup, File: markup}
+	var r Report
+	for v := range pages.Verdicts {
+		result := resultWith(v)
+		result.ID, result.Tool, result.Authorizer, result.Observer, result.Finding = markup, markup, markup, markup, finding
+		r.Add(&result)
+	}
+	html := render(t, &r, &evidence.Summary{
+		Calls: 9, ProblemCount: 1, Problems: []evidence.Problem{{Finding: finding}}, Notes: []string{markup},
+		Logs: []evidence.ProvedLog{{Executor: markup, Checkpoint: markup}},
+	}, markup)
+	if strings.Contains(html, "<img") || strings.Contains(html, "\u202e") || !strings.Contains(html, `&lt;img src=x&gt;<mark>\u202e</mark>`) {
+		t.Error("markup or a hidden character got through")
+	}
+}
+
+func TestCommandIsQuotedForAShell(t *testing.T) {
+	got := shellLine([]string{"tallystick", "--expect", "a == 'b'", "", "a$(b)c", "dir/x.json"})
+	if want := `tallystick --expect 'a == '\''b'\''' '' 'a$(b)c' dir/x.json`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func spread(i int) evidence.Result {
+	result := resultWith(pages.Verdict(i % int(pages.Verdicts)))
+	result.Time += int64(i)
+	return result
+}
+
+func BenchmarkAdd(b *testing.B) {
+	var r Report
+	for i := 0; b.Loop(); i++ {
+		result := spread(i)
+		r.Add(&result)
+	}
+	testkit.ReportV(b)
+}
+
+func BenchmarkWriteMillionCalls(b *testing.B) {
+	var r Report
+	summary := &evidence.Summary{Calls: 1_000_000}
+	for i := range summary.Calls {
+		result := spread(i)
+		r.Add(&result)
+	}
+	for b.Loop() {
+		testkit.Check(b, r.Write(io.Discard, summary, &evidence.Verifier{}, nil))
+	}
+	testkit.ReportV(b)
+	b.ReportMetric(float64(len(render(b, &r, summary))), "page-bytes")
+}

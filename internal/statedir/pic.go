@@ -1,0 +1,83 @@
+package statedir
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/tallystick-project/tallystick/internal/textfile"
+	"github.com/tallystick-project/tallystick/jcs"
+	"github.com/tallystick-project/tallystick/pic"
+)
+
+// PICFiles say where PIC's configuration is. Each file is the first of: the one named
+// here, the one that PIC_KEYS_PATH or PIC_POLICY_PATH names, and PIC's usual name in Dir.
+type PICFiles struct {
+	Keyring, Policy string
+	// Dir is searched for pic_keys.json, pic_policy.json and pic_policy.local.json.
+	// Choose a folder that the agent cannot write to.
+	Dir string
+	// EvidenceRoot is the folder in which hash evidence may name files.
+	EvidenceRoot string
+}
+
+// Load returns options with the keyring and the policy, where there are any. A file that was named must exist.
+func (f PICFiles) Load() (pic.Options, error) {
+	keyring, err := readPIC(pic.ParseKeyring, cmp.Or(f.Keyring, os.Getenv("PIC_KEYS_PATH")), f.Dir, "pic_keys.json")
+	if err != nil {
+		return pic.Options{}, err
+	}
+	policy, err := f.LoadPolicy()
+	if err != nil {
+		return pic.Options{}, err
+	}
+	return pic.Options{Keyring: keyring, Policy: policy, OpenEvidence: f.OpenEvidence, Clock: time.Now}, nil
+}
+
+// LoadPolicy returns the policy alone, or nil if there is none.
+func (f PICFiles) LoadPolicy() (*pic.Policy, error) {
+	named := cmp.Or(f.Policy, os.Getenv("PIC_POLICY_PATH"))
+	return readPIC(pic.ParsePolicy, named, f.Dir, "pic_policy.json", "pic_policy.local.json")
+}
+
+// OpenEvidence opens a file in EvidenceRoot. No name or link leads out of that folder.
+func (f PICFiles) OpenEvidence(name string) (fs.File, error) {
+	root, err := os.OpenRoot(f.EvidenceRoot)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	return root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0) // a pipe must not make us wait
+}
+
+// readPIC parses the file at path or, if that is empty, the first of the usual names that is in dir.
+func readPIC[T pic.Keyring | pic.Policy](parse func([]byte) (*T, error), path, dir string, usualNames ...string) (*T, error) {
+	for _, name := range usualNames {
+		if path != "" || dir == "" {
+			break
+		}
+		if _, err := os.Stat(filepath.Join(dir, name)); !errors.Is(err, fs.ErrNotExist) {
+			path = filepath.Join(dir, name)
+		}
+	}
+	if path == "" {
+		return nil, nil
+	}
+	data, err := textfile.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	parsed, err := parse(data)
+	if refusal, ok := errors.AsType[*jcs.Error](err); ok {
+		return nil, fmt.Errorf("%s:%d: %w", path, refusal.Line(data), err)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return parsed, nil
+}
