@@ -1,10 +1,8 @@
 package evidence
 
 import (
-	"encoding/hex"
 	"maps"
 	"slices"
-	"strconv"
 
 	"golang.org/x/mod/sumdb/tlog"
 
@@ -36,7 +34,8 @@ func (o Object) Withhold() Object {
 	o.Log = &log
 	for i, member := range o.members() {
 		if name := memberNames[i]; !member.IsZero() && slices.Contains(withholdable, name) {
-			log.Withheld[name], *member = member.Digest(), jcs.Value{}
+			log.Withheld[name] = member.Digest()
+			*member = jcs.Value{}
 		}
 	}
 	return o
@@ -56,25 +55,28 @@ func (o *Object) withholds(name string) bool {
 //
 // The index is left out, as the tree itself fixes it. The object must have a Log.
 func (o Object) Leaf() tlog.Hash {
-	leaf := append(make([]byte, 0, 1024), `{"dispatched":`...)
-	leaf = append(strconv.AppendBool(leaf, o.Log.Dispatched), `,"members":{`...)
-	separator := `"`
+	members := make([]jcs.Member, 0, len(memberNames))
 	for i, member := range o.members() {
-		digest, present := o.Log.Withheld[memberNames[i]]
+		name := memberNames[i]
 		if !member.IsZero() {
-			digest, present = member.Digest(), true
-		}
-		if present {
-			leaf = append(append(append(leaf, separator...), memberNames[i]...), `":"sha256:`...)
-			leaf, separator = append(hex.AppendEncode(leaf, digest[:]), '"'), `,"`
+			members = append(members, jcs.M(name, jcs.String(member.Digest().String())))
+		} else if o.withholds(name) {
+			members = append(members, jcs.M(name, jcs.String(o.Log.Withheld[name].String())))
 		}
 	}
-	leaf = strconv.AppendInt(append(leaf, `},"time":`...), o.Log.Time, 10)
-	return tlog.RecordHash(append(leaf, '}'))
+	leaf := jcs.Object(
+		jcs.M("dispatched", jcs.Bool(o.Log.Dispatched)),
+		jcs.M("members", jcs.Object(members...)),
+		jcs.M("time", jcs.Int(o.Log.Time)))
+	return tlog.RecordHash(leaf.AppendTo(nil))
 }
 
 func (l *Log) value() jcs.Value {
-	members := []jcs.Member{jcs.M("dispatched", jcs.Bool(l.Dispatched)), jcs.M("index", jcs.Int(l.Index)), jcs.M("time", jcs.Int(l.Time))}
+	members := []jcs.Member{
+		jcs.M("dispatched", jcs.Bool(l.Dispatched)),
+		jcs.M("index", jcs.Int(l.Index)),
+		jcs.M("time", jcs.Int(l.Time)),
+	}
 	if len(l.Withheld) > 0 {
 		var withheld []jcs.Member
 		for name, digest := range l.Withheld {
@@ -94,7 +96,8 @@ func (l *Log) value() jcs.Value {
 
 func parseLog(v jcs.Value) (*Log, error) {
 	var index, time, dispatched, withheld, proof jcs.Value
-	if unknown, ok := v.Fields([]string{"dispatched", "index", "time", "withheld", "proof"}, &dispatched, &index, &time, &withheld, &proof); !ok {
+	names := []string{"dispatched", "index", "time", "withheld", "proof"}
+	if unknown, ok := v.Fields(names, &dispatched, &index, &time, &withheld, &proof); !ok {
 		return nil, invalid(ObjectMalformed, "log has an unknown member %.80q", unknown)
 	}
 	var l Log
@@ -112,18 +115,21 @@ func parseLog(v jcs.Value) (*Log, error) {
 		if l.Withheld == nil {
 			l.Withheld = map[string]jcs.Digest{}
 		}
-		l.Withheld[name], wellFormed = digest, wellFormed && ok && slices.Contains(withholdable, name)
+		l.Withheld[name] = digest
+		wellFormed = wellFormed && ok && slices.Contains(withholdable, name)
 	}
 	if !wellFormed {
 		return nil, invalid(ObjectMalformed, "log.withheld must map some of %q to their digests", withholdable)
 	}
 
 	if !proof.IsZero() {
-		l.Proof, wellFormed = tlog.RecordProof{}, proof.Kind() == jcs.KindArray
+		l.Proof = tlog.RecordProof{}
+		wellFormed = proof.Kind() == jcs.KindArray
 	}
 	for written := range proof.Elements() {
 		hash, err := tlog.ParseHash(written.TextOrEmpty())
-		l.Proof, wellFormed = append(l.Proof, hash), wellFormed && err == nil && hash.String() == written.TextOrEmpty()
+		l.Proof = append(l.Proof, hash)
+		wellFormed = wellFormed && err == nil && hash.String() == written.TextOrEmpty()
 	}
 	if !wellFormed {
 		return nil, invalid(ObjectMalformed, "log.proof must be an array of base64 hashes")

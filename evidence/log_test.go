@@ -9,6 +9,7 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/internal/merklelog"
 	"github.com/tallystick-project/tallystick/internal/testkit"
 	"github.com/tallystick-project/tallystick/internal/testkit/sample"
 	"github.com/tallystick-project/tallystick/jcs"
@@ -30,32 +31,6 @@ func (f *fixture) wantCompleteness(want evidence.Completeness) {
 	f.t.Helper()
 	if f.summary.Completeness != want {
 		f.t.Errorf("completeness is %s, want %s", f.summary.Completeness, want)
-	}
-}
-
-type hashes []tlog.Hash
-
-func (h hashes) ReadHashes(indexes []int64) (found []tlog.Hash, _ error) {
-	for _, i := range indexes {
-		found = append(found, h[i])
-	}
-	return found, nil
-}
-
-func TestFrontierAgreesWithTlog(t *testing.T) {
-	var tree evidence.Frontier
-	var stored hashes
-	for size := range int64(70) {
-		root, err := tlog.TreeHash(size, stored)
-		testkit.Check(t, err)
-		if loaded, err := evidence.LoadFrontier(size, stored); err != nil || loaded.Root() != root || tree.Root() != root {
-			t.Fatalf("size %d: wrong root (%v)", size, err)
-		}
-		want, err := tlog.StoredHashes(size, []byte{byte(size)}, stored)
-		if got := tree.Append(tlog.RecordHash([]byte{byte(size)})); err != nil || !slices.Equal(got, want) {
-			t.Fatalf("size %d: wrong stored hashes (%v)", size, err)
-		}
-		stored = append(stored, want...)
 	}
 }
 
@@ -148,8 +123,8 @@ func TestWithholdingNeverPasses(t *testing.T) {
 func TestExtract(t *testing.T) {
 	f := newFixture(t)
 	log := f.export(f.call("a"), f.call("b"), f.paid("b"), f.paid("a"), f.deny("z"))
-	var tree evidence.Frontier
-	var stored hashes
+	var tree merklelog.Frontier
+	var stored sample.Hashes
 	for _, entry := range log[:5] {
 		stored = append(stored, tree.Append(entry.Leaf())...)
 	}
@@ -177,11 +152,11 @@ func TestSince(t *testing.T) {
 	f.want("a established; z blocked/authorization-denied; !log-not-extended; exit 1", lines(f.export(f.call("a"), f.deny("z"), f.paid("a"))...))
 
 	// Whoever holds the key cannot start again under a new name, beside what the auditor has seen.
-	var tree evidence.Frontier
+	var tree merklelog.Frontier
 	restarted := f.export(f.deny("z"))
 	tree.Append(restarted[0].Leaf())
 	var err error
-	restarted[1].Checkpoint, err = evidence.Checkpoint{Origin: "example.com/new", Size: 1, Root: tree.Root()}.Sign(f.Executor)
+	restarted[1].Checkpoint, err = merklelog.Checkpoint{Origin: "example.com/new", Size: 1, Root: tree.Root()}.Sign(f.Executor)
 	testkit.Check(t, err)
 	f.want("a established; z blocked/authorization-denied; !log-not-extended; exit 1", lines(f.export(f.call("a"), f.paid("a"))...), lines(restarted...))
 

@@ -11,12 +11,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/jcs"
-	"github.com/tallystick-project/tallystick/policy"
 )
 
-// An Object is one element of evidence. Holding one proves nothing.
+// An Object is one element of evidence, as it is written. Holding one proves nothing.
+// To look inside, use [Object.Call] or [Object.Observation].
 type Object struct {
 	// The call group.
 	Bridge, Declaration, ToolCall, IntentDigest, ArgsDigest, Transcript jcs.Value
@@ -31,12 +30,14 @@ type Object struct {
 
 // memberNames and Object.members run in step, in canonical order.
 var memberNames = [...]string{
-	"after", "bridge", "declaration", "pic_args_digest", "pic_intent_digest", "successor", "tool_call", "tool_transcript", "trace", "transcript",
+	"after", "bridge", "declaration", "pic_args_digest", "pic_intent_digest",
+	"successor", "tool_call", "tool_transcript", "trace", "transcript",
 }
 
 func (o *Object) members() [len(memberNames)]*jcs.Value {
 	return [...]*jcs.Value{
-		&o.After, &o.Bridge, &o.Declaration, &o.ArgsDigest, &o.IntentDigest, &o.Successor, &o.ToolCall, &o.ToolTranscript, &o.Trace, &o.Transcript,
+		&o.After, &o.Bridge, &o.Declaration, &o.ArgsDigest, &o.IntentDigest,
+		&o.Successor, &o.ToolCall, &o.ToolTranscript, &o.Trace, &o.Transcript,
 	}
 }
 
@@ -52,16 +53,18 @@ func ParseObject(data []byte) (Object, error) {
 	fields := o.members()
 	for _, m := range members {
 		var fault error
-		switch i := slices.Index(memberNames[:], m.Name); {
+		i := slices.Index(memberNames[:], m.Name)
+		switch {
 		case i >= 0:
 			*fields[i] = m.Value
 		case m.Name == "log":
 			o.Log, fault = parseLog(m.Value)
 		case m.Name == "checkpoint":
-			if o.Checkpoint = m.Value.TextOrEmpty(); o.Checkpoint == "" || len(members) > 1 {
+			o.Checkpoint = m.Value.TextOrEmpty()
+			if o.Checkpoint == "" || len(members) > 1 {
 				fault = invalid(ObjectMalformed, "checkpoint must be a string, in an object of its own")
 			}
-		case err == nil: // it looks at every member, so only the first is worth it
+		case err == nil: // the message takes a pass over all members, so only the first gets one
 			fault = errUnknownMember(m, members)
 		}
 		err = cmp.Or(err, fault)
@@ -91,7 +94,8 @@ func errUnknownMember(unknown jcs.Member, all []jcs.Member) error {
 		case m.Name == "eat_profile":
 			err.Hint = `this looks like a bare TRACE record; use "tallystick trace verify", or put it under "trace"`
 		case m.Name == "profile":
-			err.Hint = `this looks like a bare artifact; put it under "bridge" or "successor", beside what it signs (see docs/evidence.md)`
+			err.Hint = `this looks like a bare artifact; put it under "bridge" or "successor", ` +
+				`beside what it signs (see docs/evidence.md)`
 		case isKey(m.Value) && m.Name != "trace":
 			err.Hint = keyHint
 			return err
@@ -116,7 +120,7 @@ func (o Object) AppendJSON(dst []byte) []byte {
 		if len(dst) > start {
 			dst = append(dst, ',')
 		}
-		dst = append(append(append(dst, '"'), name...), `":`...)
+		dst = append(dst, `"`+name+`":`...)
 		dst = v.AppendTo(dst)
 	}
 	for i, member := range o.members() {
@@ -157,7 +161,8 @@ func (o *Object) UnmarshalJSON(data []byte) (err error) {
 
 // IsCall reports whether the object has any of the call group.
 func (o Object) IsCall() bool {
-	return given(o.Bridge) || given(o.Declaration) || given(o.ToolCall) || given(o.IntentDigest) || given(o.ArgsDigest) || given(o.Transcript)
+	return given(o.Bridge) || given(o.Declaration) || given(o.ToolCall) ||
+		given(o.IntentDigest) || given(o.ArgsDigest) || given(o.Transcript)
 }
 
 // IsObservation reports whether the object has any of the observation group.
@@ -172,49 +177,24 @@ func given(v jcs.Value) bool { return !v.IsZero() && v.Kind() != jcs.KindNull }
 // AuthorizationID returns the id that the call claims or, without a call, the observation.
 func (o Object) AuthorizationID() string {
 	if o.IsCall() {
-		return o.claim("authorization_id")
+		return o.Bridge.Get("authorization").Get("authorization_id").TextOrEmpty()
 	}
 	return o.Successor.Get("authorization_id").TextOrEmpty()
 }
 
-// Decision returns the decision that the call claims.
-func (o Object) Decision() bridge.Decision { return bridge.Decision(o.claim("decision")) }
-
-// Authorizer returns the authorizer that the call claims.
-func (o Object) Authorizer() string { return o.claim("authorizer") }
-
-// Tool returns the name of the call's tool.
-func (o Object) Tool() string { return o.ToolCall.Get("name").TextOrEmpty() }
-
-// Server returns the server that a gate bound the call to. It stands in the
-// declaration or, when that is a PIC proposal and so has no room, in the tool call.
-func (o Object) Server() string {
-	if server := o.Declaration.Get("server").TextOrEmpty(); server != "" {
-		return server
+// Size returns the bytes of the object's members, without their names or its Log.
+func (o Object) Size() (size int) {
+	for _, member := range o.members() {
+		size += member.Len()
 	}
-	return o.ToolCall.Get("server").TextOrEmpty()
+	return size
 }
 
-// Impact returns the call's impact. Beside a PIC proposal, whose own is the agent's
-// word, a gate puts the policy's rating in the tool call.
-func (o Object) Impact() string {
-	return cmp.Or(o.ToolCall.Get("impact").TextOrEmpty(), o.Declaration.Get("impact").TextOrEmpty())
-}
-
-// PolicyCall returns what rules and predicates see of the call.
-func (o Object) PolicyCall() policy.Call {
-	var name, arguments jcs.Value
-	o.ToolCall.Fields([]string{"name", "arguments"}, &name, &arguments)
-	return policy.Call{Tool: name.TextOrEmpty(), Args: arguments, Declaration: o.Declaration}
-}
-
-func (o *Object) claim(name string) string {
-	return o.Bridge.Get("authorization").Get(name).TextOrEmpty()
-}
-
-func (o *Object) call() bridge.Call {
-	return bridge.Call{
-		Declaration: o.Declaration, ToolCall: o.ToolCall, Transcript: o.Transcript,
-		IntentDigest: o.IntentDigest.TextOrEmpty(), ArgsDigest: o.ArgsDigest.TextOrEmpty(),
+// CheckStorable is like [Object.Check], and also refuses an object that would be too large to read back as an entry.
+func (o Object) CheckStorable() error {
+	const room = 64 << 10 // for the members' names, the position and a proof
+	if o.Size() > jcs.MaxSize-room {
+		return fmt.Errorf("it is past the limit of %d MiB", jcs.MaxSize>>20)
 	}
+	return o.Check()
 }

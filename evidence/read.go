@@ -9,21 +9,27 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/tallystick-project/tallystick/bridge"
+	"github.com/tallystick-project/tallystick/internal/merklelog"
+	"github.com/tallystick-project/tallystick/internal/spool"
 	"github.com/tallystick-project/tallystick/internal/textfile"
 	"github.com/tallystick-project/tallystick/jcs"
 )
 
-// Large objects stay parsed in memory, up to maxKept bytes, which spares them a second reading.
-const large, maxKept = 1 << 20, 48 << 20
+// Objects of at least largeObject bytes stay parsed in memory, up to maxKept
+// bytes in all. Parsing them twice would double the time of one large call.
+const (
+	largeObject = 1 << 20
+	maxKept     = 48 << 20
+)
 
 // A reader is Verify's first pass: it sorts objects into spools, and proves the log.
 type reader struct {
 	*run
-	since   *Checkpoint
-	segment *segment // the one under way, if any
-
-	broken, extract bool
-	keptSize        int
+	since    *merklelog.Checkpoint
+	segment  *segment // the one under way, if any
+	broken   bool     // some log failed its proof
+	extract  bool     // some log was shown only in part
+	keptSize int
 
 	// Of the current source.
 	hasLog        bool
@@ -33,7 +39,7 @@ type reader struct {
 func (r *run) read(ctx context.Context) error {
 	rd := &reader{run: r}
 	if r.Since != "" {
-		since, _, err := OpenCheckpoint(r.Since, r.Trust)
+		since, _, err := merklelog.OpenCheckpoint(r.Since, r.Trust)
 		if err != nil {
 			return fmt.Errorf("the earlier checkpoint: %w", err)
 		}
@@ -49,123 +55,146 @@ func (r *run) read(ctx context.Context) error {
 }
 
 func (rd *reader) readSource(ctx context.Context, source uint32) error {
+	name := rd.sources[source].Name
 	stream := jcs.NewStream(textfile.NewReader(rd.sources[source].Reader))
-	var between Summary // faults between objects, which fill finds while take is using the summary
+	// fill runs beside sort, which uses the summary, so it keeps the faults between objects apart.
+	var between Summary
 	objects := 0
-	fill := func(b *batch) error {
-		for size := 0; size < batchSize; {
+	fill := func(b *spool.Batch) error {
+		for size := 0; size < spool.BatchSize; {
 			frame, err := stream.Next()
 			if errors.Is(err, io.EOF) {
 				break
-			} else if err != nil {
-				return fmt.Errorf("reading %s: %w", rd.sources[source].Name, err)
 			}
-			it := item{data: frame.Data, source: source, line: frame.Line, subject: noSubject}
+			if err != nil {
+				return fmt.Errorf("reading %s: %w", name, err)
+			}
+			item := spool.Item{Data: frame.Data, Source: source, Line: frame.Line}
 			if fault, ok := errors.AsType[*jcs.Error](frame.Err); ok {
-				between.report(rd.where(it), refusalOf(fault, rd.where(it)))
+				between.report(rd.where(item), refusalOf(fault, rd.where(item)))
 				continue
 			}
-			b.items, objects, size = append(b.items, it), objects+1, size+itemHeader+len(it.data)
+			b.Items = append(b.Items, item)
+			objects++
+			size += spool.HeaderSize + len(item.Data)
 		}
 		return nil
 	}
-	rd.hasLog, rd.firstUnlogged = false, Finding{}
-	if err := inOrder(ctx, fill, rd.glance, rd.sort); err != nil {
+	rd.hasLog = false
+	rd.firstUnlogged = Finding{}
+	if err := spool.InOrder(ctx, fill, rd.classify, rd.sort); err != nil {
 		return err
 	}
-	rd.summary.merge(&between)
+	for _, problem := range between.Problems {
+		rd.summary.add(problem)
+	}
+	rd.summary.ProblemCount += between.ProblemCount - len(between.Problems)
 	if objects == 0 && between.ProblemCount == 0 {
-		rd.summary.report(Finding{File: rd.sources[source].Name}, invalid(NoCalls, "the input is empty"))
+		rd.summary.report(Finding{File: name}, invalid(NoCalls, "the input is empty"))
 	}
 	if rd.hasLog && rd.firstUnlogged.Line > 0 {
 		added := invalid(LogEntryUnlogged, "an object that is not one of its entries stands in the log")
-		added.Hint = "give evidence from outside the log in a file of its own"
-		rd.broken = true
-		rd.summary.report(rd.firstUnlogged, added)
+		rd.reportBroken(rd.firstUnlogged, hinted(added, "give evidence from outside the log in a file of its own"))
 	}
 	return nil
 }
 
-// A glimpse is what sorting needs to know of an object.
-type glimpse struct {
-	object                    *Object
-	call, observation, record bool
-	identified                bool
-	key                       subjectKey
-	leaf                      tlog.Hash
-	err                       error
+func (rd *reader) reportBroken(where Finding, err error) {
+	rd.broken = true
+	rd.summary.report(where, err)
 }
 
-func (rd *reader) glance(it item) glimpse {
-	o, err := rd.parse(it)
-	g := glimpse{object: o, call: o.IsCall(), err: err}
+// A classified object is what sorting needs to know of it, worked out on any core.
+type classified struct {
+	object                          *Object
+	isCall, isObservation, isRecord bool
+	hasID                           bool
+	key                             subjectKey
+	leaf                            tlog.Hash
+	err                             error
+}
+
+func (rd *reader) classify(item spool.Item) classified {
+	o, err := rd.parse(item)
+	c := classified{object: o, isCall: o.IsCall(), err: err}
 	if err == nil {
-		g.observation, g.record = !g.call && o.IsObservation(), o.IsRecord()
+		c.isObservation = !c.isCall && o.IsObservation()
+		c.isRecord = o.IsRecord()
 	} else if !o.IsObservation() && !o.IsRecord() && o.Checkpoint == "" {
-		g.call = true // whatever it was meant to be, it gets a row
+		c.isCall = true // whatever it was meant to be, it gets a row
 	}
 	if id := o.AuthorizationID(); id != "" {
-		g.identified, g.key = true, rd.keyOf(id)
-	} else if g.observation {
-		g.observation, g.err = false, o.errUnidentified()
+		c.hasID = true
+		c.key = rd.keyOf(id)
+	} else if c.isObservation {
+		c.isObservation = false
+		c.err = invalid(bridge.SuccessorMalformed, "an observation needs a successor with an authorization_id")
+		if err := o.Successor.Check(); err != nil {
+			c.err = invalid(bridge.NoCanonicalForm, "successor has no canonical form: %v", err)
+		}
 	}
 	if o.Log != nil {
-		g.leaf = o.Leaf()
+		c.leaf = o.Leaf()
 	}
-	return g
+	return c
 }
 
-func (o *Object) errUnidentified() error {
-	if err := o.Successor.Check(); err != nil {
-		return invalid(bridge.NoCanonicalForm, "successor has no canonical form: %v", err)
-	}
-	return invalid(bridge.SuccessorMalformed, "an observation needs a successor with an authorization_id")
-}
-
-func (rd *reader) sort(it item, g glimpse) (err error) {
-	if g.err == nil && len(it.data) >= large && rd.keptSize+len(it.data) <= maxKept {
-		rd.kept, rd.keptSize = append(rd.kept, g.object), rd.keptSize+len(it.data)
-		it.data, it.kept = nil, uint32(len(rd.kept))
-	}
-	switch o := g.object; {
-	case o.Checkpoint != "" && g.err == nil:
-		rd.closeSegment(o.Checkpoint, rd.where(it))
-	case o.Log != nil:
-		rd.openSegment().add(o.Log, g.leaf, rd.where(it))
-		it.segment = uint32(len(rd.provedBy) + 1)
-	case g.err == nil:
-		if rd.summary.Unlogged++; rd.firstUnlogged.Line == 0 {
-			rd.firstUnlogged = rd.where(it)
-		}
-	}
-
-	if g.identified && (g.call || g.observation) {
-		it.subject = rd.subject(g.key)
+// sort puts an object in its place in the log, and in its spool. It runs in input order.
+func (rd *reader) sort(item spool.Item, c classified) (err error) {
+	if c.err == nil && len(item.Data) >= largeObject && rd.keptSize+len(item.Data) <= maxKept {
+		rd.kept = append(rd.kept, c.object)
+		rd.keptSize += len(item.Data)
+		item.Data = nil
+		item.Kept = uint32(len(rd.kept))
 	}
 	switch {
-	case g.call:
-		if g.identified {
-			s := &rd.subjects[it.subject]
+	case c.object.Checkpoint != "" && c.err == nil:
+		rd.closeSegment(c.object.Checkpoint, rd.where(item))
+	case c.object.Log != nil:
+		rd.openSegment().add(c.object.Log, c.leaf, rd.where(item))
+		item.Segment = uint32(len(rd.logSigners) + 1)
+	case c.err == nil:
+		rd.summary.Unlogged++
+		if rd.firstUnlogged.Line == 0 {
+			rd.firstUnlogged = rd.where(item)
+		}
+	}
+
+	if c.hasID && (c.isCall || c.isObservation) {
+		if rd.subjectOf[c.key] == 0 {
+			rd.subjectOf[c.key] = uint32(len(rd.subjects))
+			rd.subjects = append(rd.subjects, subject{})
+		}
+		item.Subject = rd.subjectOf[c.key]
+	}
+	s := &rd.subjects[item.Subject]
+	switch {
+	case c.isCall:
+		if c.hasID {
 			s.calls = min(s.calls+1, 2)
 		}
-		rd.tellProgress(&rd.progress.Read)
-		_, err = rd.calls.add(it)
-	case g.observation:
-		s := &rd.subjects[it.subject]
-		it.previous = s.observations
-		s.observations, err = rd.observations.add(it)
-	case g.err != nil:
-		rd.summary.report(rd.where(it), g.err)
+		rd.callsRead++
+		if rd.Progress != nil && rd.callsRead%progressEvery == 0 {
+			rd.Progress(rd.callsRead, 0)
+		}
+		_, err = rd.calls.Add(item)
+	case c.isObservation:
+		item.Previous = s.observations
+		s.observations, err = rd.observations.Add(item)
+	case c.err != nil:
+		rd.summary.report(rd.where(item), c.err)
 	}
-	if g.record && err == nil {
-		_, err = rd.records.add(it)
+	if c.isRecord && err == nil {
+		_, err = rd.records.Add(item)
 	}
 	return err
 }
 
 func (rd *reader) openSegment() *segment {
-	if rd.hasLog = true; rd.segment == nil {
-		rd.segment = newSegment(rd.since)
+	rd.hasLog = true
+	if rd.segment == nil {
+		rd.segment = &segment{since: rd.since}
+		rd.segment.sinceRoot = rd.segment.tree.Root()
 	}
 	return rd.segment
 }
@@ -175,19 +204,22 @@ func (rd *reader) closeSegment(signed string, where Finding) {
 	rd.segment = nil
 	head, key, err := s.prove(signed, rd.Trust, where)
 	if err != nil {
-		rd.broken, rd.provedBy = true, append(rd.provedBy, "")
-		rd.summary.report(s.where, err)
+		rd.logSigners = append(rd.logSigners, "")
+		rd.reportBroken(s.where, err)
 		return
 	}
-	rd.extract, rd.provedBy = rd.extract || s.entries < head.Size, append(rd.provedBy, key.Identity())
+	rd.logSigners = append(rd.logSigners, key.Identity())
+	rd.extract = rd.extract || s.entries < head.Size
 	if len(rd.summary.Logs) < maxListed {
-		rd.summary.Logs = append(rd.summary.Logs, ProvedLog{head.Origin, head.Size, s.entries, key.Identity(), signed})
+		rd.summary.Logs = append(rd.summary.Logs, ProvedLog{
+			Origin: head.Origin, Size: head.Size, Entries: s.entries, Executor: key.Identity(), Checkpoint: signed,
+		})
 	}
-	if rd.since != nil {
-		if err := s.extends(head); err != nil {
-			rd.broken = true
-			rd.summary.report(where, err)
-		}
+	if rd.since == nil {
+		return
+	}
+	if err := s.checkExtends(head); err != nil {
+		rd.reportBroken(where, err)
 	}
 }
 
@@ -198,15 +230,15 @@ func (rd *reader) finish() {
 		}
 		rd.closeSegment("", s.where)
 	}
-	if rd.since != nil && rd.provedBy == nil {
-		rd.broken = true
-		rd.summary.report(Finding{}, invalid(LogNotExtended, "the evidence holds no log that could extend the earlier checkpoint"))
+	if rd.since != nil && rd.logSigners == nil {
+		rd.reportBroken(Finding{}, invalid(LogNotExtended, "the evidence holds no log that could extend the earlier checkpoint"))
 	}
 	switch {
 	case rd.broken:
 		rd.summary.Completeness = BrokenLog
-	case rd.provedBy == nil:
-		rd.summary.Completeness, rd.summary.Unlogged = Loose, 0
+	case rd.logSigners == nil:
+		rd.summary.Completeness = Loose
+		rd.summary.Unlogged = 0
 	case rd.extract:
 		rd.summary.Completeness = Extract
 	default:

@@ -39,3 +39,8 @@ func invalid(reason bridge.Reason, format string, args ...any) *bridge.Error {
 func mismatch(reason bridge.Reason, format string, args ...any) *bridge.Error {
 	return &bridge.Error{Class: bridge.ErrMismatch, Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
+
+func hinted(err *bridge.Error, hint string) *bridge.Error {
+	err.Hint = hint
+	return err
+}

@@ -2,87 +2,169 @@ package evidence
 
 import (
 	"errors"
-	"slices"
-	"strings"
+	"fmt"
+	"io"
 
 	"github.com/tallystick-project/tallystick/bridge"
+	"github.com/tallystick-project/tallystick/internal/textfile"
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/trace"
 )
 
-// A verifiedRecord is a TRACE record's say on the calls that it cites, or why it has none.
-type verifiedRecord struct {
-	record    *trace.Record
+// A RecordResult is the report on one TRACE record.
+type RecordResult struct {
+	State    State         `json:"record"` // Verified, Invalid or Mismatch
+	Reason   bridge.Reason `json:"reason,omitzero"`
+	Message  string        `json:"message"`
+	Line     int           `json:"line,omitzero"`
+	Executor string        `json:"executor,omitzero"`
+	Notes    []string      `json:"notes,omitzero"` // what was not checked
+
 	citations []trace.Citation
-	err       error
 }
 
-func (r *run) verifyRecord(it item) (v verifiedRecord) {
-	o, _ := r.parse(it) // only objects that parse are kept as records
-	m := r.momentOf(it, o)
-	if v.record, v.err = trace.Verify(r.Trust, o.Trace, trace.Options{Now: m.at}); v.err == nil {
-		v.err = m.inService(v.record.Key())
+// judgeRecord is the only way to a record's result. It does not look at the calls that the record cites.
+func (v *Verifier) judgeRecord(o Object, t timing, options trace.Options) RecordResult {
+	options.Now = t.at
+	record, err := trace.Verify(v.Trust, o.Trace, options)
+	if err != nil {
+		return refusedRecord(err)
+	}
+	if err := t.checkInService(record.Key()); err != nil {
+		return refusedRecord(err)
 	}
 	if !given(o.ToolTranscript) {
 		o.ToolTranscript = jcs.Value{}
 	}
-	if v.err == nil {
-		v.citations, v.err = v.record.Citations(o.ToolTranscript)
+	citations, err := record.Citations(o.ToolTranscript)
+	if err != nil {
+		return refusedRecord(err)
 	}
-	if fault, ok := errors.AsType[*trace.Error](v.err); ok {
-		refusal := invalid(bridge.Reason(fault.Reason), "%v", fault)
-		if fault.Reason == trace.TranscriptMismatch {
-			refusal.Class = bridge.ErrMismatch
-		}
-		if fault.Reason == trace.Stale {
-			refusal.Hint = m.hint
-		}
-		v.err = refusal
-	}
-	return v
+	return RecordResult{State: Verified, Executor: record.Executor(), Notes: record.Notes(), citations: citations}
 }
 
-// noteRecord files each citation with its call. A cited call that is not in the evidence is no fault.
-func (r *run) noteRecord(it item, v verifiedRecord) (err error) {
-	if v.err != nil {
-		r.summary.report(r.where(it), v.err)
+// refusedRecord takes any error that is not a known refusal for a malformed record.
+func refusedRecord(err error) RecordResult {
+	result := RecordResult{State: Invalid, Reason: bridge.Reason(trace.Malformed), Message: err.Error()}
+	if refusal, ok := errors.AsType[*trace.Error](err); ok {
+		result.Reason = bridge.Reason(refusal.Reason)
+	}
+	if refusal, ok := errors.AsType[*bridge.Error](err); ok && refusal.Reason == bridge.KeyRetired {
+		result.Reason = refusal.Reason
+	}
+	if result.Reason == bridge.Reason(trace.TranscriptMismatch) {
+		result.State = Mismatch
+	}
+	return result
+}
+
+// VerifyRecords checks each TRACE record in a source, bare or among other evidence, at the
+// time options.Now. Only [Verifier.Verify] holds a record to the calls that it cites.
+func (v *Verifier) VerifyRecords(source Source, options trace.Options, emit func(RecordResult) error) (Exit, error) {
+	exit := ExitPassed
+	found := false
+	err := eachFrame(source, func(frame jcs.Frame) error {
+		o, line, err := recordIn(frame)
+		if err == nil && !o.IsRecord() {
+			return nil
+		}
+		var result RecordResult
+		if err != nil {
+			result = refusedRecord(err)
+		} else {
+			result = v.judgeRecord(o, timing{at: options.Now}, options)
+		}
+		if result.State == Verified {
+			result.Message = fmt.Sprintf("%s signed it, citing %d calls", result.Executor, len(result.citations))
+			if len(result.citations) == 1 {
+				result.Message = result.Executor + " signed it, citing 1 call"
+			}
+			if !given(o.ToolTranscript) && !o.Trace.Get("tool_transcript").IsZero() {
+				result.Notes = append(result.Notes, "no tool_transcript came with the record, so its hash was not checked")
+			}
+		}
+		result.Line = line
+		found = true
+		exit = exit.and(result.State.exit())
+		return emit(result)
+	})
+	if err != nil || found {
+		return exit, err
+	}
+	return ExitInvalid, emit(refusedRecord(errors.New(source.Name + " holds no TRACE record")))
+}
+
+// recordIn reads an evidence object or a bare record. The line is that of the fault, if there is one.
+func recordIn(frame jcs.Frame) (o Object, line int, err error) {
+	if frame.Err != nil {
+		return Object{}, frame.Line, frame.Err
+	}
+	o, notEvidence := ParseObject(frame.Data)
+	if notEvidence == nil {
+		return o, frame.Line, nil
+	}
+	bare, err := jcs.Parse(frame.Data)
+	if refusal, ok := errors.AsType[*jcs.Error](err); ok {
+		return Object{}, frame.Line + refusal.Line(frame.Data) - 1, err
+	}
+	if bare.Get("eat_profile").IsZero() {
+		return Object{}, frame.Line, notEvidence
+	}
+	return Object{Trace: bare}, frame.Line, nil
+}
+
+// AllowedCalls returns the allowed calls in a source, in order, for a TRACE record to cite.
+// It refuses calls that no verifier would accept a record of, but checks no signature.
+func AllowedCalls(source Source) ([]trace.Call, error) {
+	var calls []trace.Call
+	seen := map[string]bool{}
+	add := func(frame jcs.Frame) error {
+		if frame.Err != nil {
+			return frame.Err
+		}
+		o, err := ParseObject(frame.Data)
+		if err != nil {
+			return err
+		}
+		call := o.Call()
+		if err := o.Check(); err != nil || call.Decision != bridge.Allow {
+			return err
+		}
+		cited := call.Citation()
+		if seen[call.ID] {
+			return errors.New("an earlier call has the same authorization_id")
+		}
+		if call.ToolCallDigest != cited.ToolCallDigest.String() {
+			return errors.New("the tool call is not the one that was authorized")
+		}
+		seen[call.ID] = true
+		calls = append(calls, cited)
 		return nil
 	}
-	r.summary.Records++
-	for _, note := range v.record.Notes() {
-		if !slices.Contains(r.summary.Notes, note) && len(r.summary.Notes) < maxListed {
-			r.summary.Notes = append(r.summary.Notes, note)
+	err := eachFrame(source, func(frame jcs.Frame) error {
+		if err := add(frame); err != nil {
+			return fmt.Errorf("%s:%d: %w", source.Name, frame.Line, err)
 		}
+		return nil
+	})
+	if err == nil && calls == nil {
+		return nil, fmt.Errorf("%s holds no allowed calls", source.Name)
 	}
-	for _, c := range v.citations {
-		index, known := r.subjectOf[r.keyOf(c.AuthorizationID)]
-		if !known {
-			continue
+	return calls, err
+}
+
+func eachFrame(source Source, visit func(jcs.Frame) error) error {
+	stream := jcs.NewStream(textfile.NewReader(source.Reader))
+	for {
+		frame, err := stream.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
 		}
-		s := &r.subjects[index]
-		citation := []byte(c.BridgeDigest + " " + c.ToolCallDigest + " " + v.record.Executor())
-		if s.citations, err = r.citations.add(item{data: citation, previous: s.citations}); err != nil {
+		if err != nil {
+			return err
+		}
+		if err := visit(frame); err != nil {
 			return err
 		}
 	}
-	return nil
-}
-
-// cite holds the call to what a verified record says of it.
-func (h *hearing) cite(citation item) {
-	if h.result.Authorization == Invalid || h.result.Authorization == Mismatch {
-		return
-	}
-	parts := strings.SplitN(string(citation.data), " ", 3)
-	bridgeDigest, toolCallDigest, executor := parts[0], parts[1], parts[2]
-	if bridgeDigest != "" && !trace.Matches(bridgeDigest, h.call.Bridge) || toolCallDigest != "" && toolCallDigest != h.call.claim("tool_call_digest") {
-		h.authorization, h.result.Recorded = nil, false
-		h.result.refuse(mismatch(RecordCitationMismatch, "a TRACE record by %s cites another authorization or call under this id", executor))
-		return
-	}
-	if h.result.Recorded = true; h.result.Authorization == Blocked {
-		h.result.Authorization = Denied
-		h.result.Message = h.result.Authorizer + " denied this call, but a TRACE record by " + executor + " says that it ran"
-	}
-	h.ranBy(executor)
 }

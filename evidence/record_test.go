@@ -80,7 +80,7 @@ func TestAProposalIsHeldToItsCall(t *testing.T) {
 		o, err := evidence.NewCall(sample.JSON(t, proposal), sample.JSON(t, `{"name":"pay","arguments":{"amount":1}}`))
 		testkit.Check(t, err)
 		c.change(&o)
-		terms := bridge.Terms{ID: "a", Decision: bridge.Allow, AuthorizedAt: sample.Time, ExpiresAt: sample.Time + 9, Tools: []string{o.Tool()}, Impacts: []string{"money"}}
+		terms := bridge.Terms{ID: "a", Decision: bridge.Allow, AuthorizedAt: sample.Time, ExpiresAt: sample.Time + 9, Tools: []string{o.Call().Tool}, Impacts: []string{"money"}}
 		_, refusal := o.Authorize(f.Authorizer, terms)
 
 		// The bridge alone would sign it: it never recomputes a PIC digest.

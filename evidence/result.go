@@ -25,25 +25,8 @@ const (
 // MarshalJSON writes null for the empty State, as for the empty outcome.
 func (s State) MarshalJSON() ([]byte, error) { return bridge.Outcome(s).MarshalJSON() }
 
-// An Exit sums up a verification as the command's exit code. Of several failures, the smallest counts.
-type Exit int
-
-// The exit codes. 2 is for the command's own errors.
-const (
-	ExitPassed         Exit = 0
-	ExitInvalid        Exit = 1
-	ExitMismatch       Exit = 3
-	ExitDenied         Exit = 4
-	ExitContradicted   Exit = 5
-	ExitNotEstablished Exit = 6
-)
-
-func (e Exit) and(other Exit) Exit {
-	if e == ExitPassed || other != ExitPassed && other < e {
-		return other
-	}
-	return e
-}
+// exit returns the exit code for a record or a problem in this state.
+func (s State) exit() Exit { return (&Result{Authorization: s}).Verdict().Exit() }
 
 // A Finding explains a verdict or a problem.
 type Finding struct {
@@ -68,7 +51,9 @@ func (f *Finding) explain(err error) State {
 	if !ok {
 		refusal = invalid(ObjectMalformed, "%v", err)
 	}
-	f.Reason, f.Message, f.Hint = refusal.Reason, refusal.Message, refusal.Hint
+	f.Reason = refusal.Reason
+	f.Message = refusal.Message
+	f.Hint = refusal.Hint
 	switch {
 	case errors.Is(refusal, bridge.ErrDenied):
 		return Denied
@@ -96,144 +81,32 @@ type Result struct {
 	Executor   string `json:"executor,omitzero"`
 	Reported   string `json:"reported,omitzero"` // the tool's own word, as the executor signed it: succeeded, failed or unknown
 	Observer   string `json:"observer,omitzero"` // of the observation that decided
+
+	// What was judged. These hold the call's arguments, so a caller that keeps many results should clear them.
+	Call         *Call               `json:"-"` // nil if the object could not be read
+	Observations []JudgedObservation `json:"-"`
+	LoggedBy     string              `json:"-"` // who signed the checkpoint that proves the call, if one does
+	Expect       string              `json:"-"` // the predicate's source
 }
 
-// Exit returns what this call alone would make the command exit with.
-func (r *Result) Exit() Exit {
-	switch {
-	case r.Authorization == Invalid || r.Successor == Invalid:
-		return ExitInvalid
-	case r.Authorization == Mismatch || r.Successor == Mismatch:
-		return ExitMismatch
-	case r.Authorization == Denied:
-		return ExitDenied
-	case r.Outcome == bridge.Contradicted:
-		return ExitContradicted
-	case r.Authorization == Withheld || r.Outcome == bridge.NotEstablished && r.Expected:
-		return ExitNotEstablished
-	case r.Authorization == Verified || r.Authorization == Blocked:
-		return ExitPassed
-	default:
-		return ExitInvalid
-	}
+// A JudgedObservation is one of a call's observations. It was checked only if the call's authorization verified.
+type JudgedObservation struct {
+	*Observation
+	Fault *Finding // why it is not bound to the call
 }
 
-// Verdict returns the one word that matters most: the refusal if there was one, else the outcome.
-func (r *Result) Verdict() string {
-	switch {
-	case r.Authorization != Verified:
-		return string(r.Authorization)
-	case r.Outcome == "":
-		return string(r.Successor)
-	default:
-		return string(r.Outcome)
-	}
+// refused returns the result with a refusal of its authorization, whatever was found before.
+func (r Result) refused(err error) Result {
+	r.Authorization = r.explain(err)
+	r.Successor = ""
+	r.Outcome = ""
+	r.Observer = ""
+	return r
 }
 
-// refuse records that the authorization failed, whatever was found before.
-func (r *Result) refuse(err error) {
-	r.Authorization, r.Successor, r.Outcome, r.Observer = r.explain(err), "", "", ""
-}
-
-// A Completeness says what the evidence shows about calls that it does not hold.
-type Completeness string
-
-// From the weakest claim to the strongest.
-const (
-	BrokenLog Completeness = "broken-log" // it claims to be a log, and that failed
-	Loose     Completeness = "loose"      // no claim: calls may be missing
-	Extract   Completeness = "extract"    // these entries are in a log, and there may be others
-	WholeLog  Completeness = "whole-log"  // every entry up to the checkpoint, in order
-)
-
-// A Problem is a failure that belongs to no one call.
-type Problem struct {
-	State State `json:"class"` // Invalid or Mismatch
-	Finding
-}
-
-// A ProvedLog is a checkpoint that the entries before it were proved against.
-type ProvedLog struct {
-	Origin     string `json:"origin"`
-	Size       int64  `json:"size"`
-	Entries    int64  `json:"entries"` // how many were shown
-	Executor   string `json:"executor"`
-	Checkpoint string `json:"checkpoint"` // the signed note
-}
-
-// maxListed bounds the lists in a Summary. Its counts are exact.
-const maxListed = 100
-
-// A Summary is the report on all the evidence.
-type Summary struct {
-	Exit  Exit `json:"exit"`
-	Calls int  `json:"calls"`
-
-	// By the state of the authorization.
-	Verified int `json:"verified"`
-	Invalid  int `json:"invalid"`
-	Mismatch int `json:"mismatch"`
-	Denied   int `json:"denied"`
-	Blocked  int `json:"blocked"`
-	Withheld int `json:"withheld"`
-
-	// The verified calls, by what followed.
-	Established      int `json:"established"`
-	Contradicted     int `json:"contradicted"`
-	NotEstablished   int `json:"not_established"`
-	SuccessorRefused int `json:"successor_refused"`
-
-	Records int `json:"records"` // TRACE records that verified
-
-	Completeness Completeness `json:"completeness"`
-	Logs         []ProvedLog  `json:"logs,omitzero"`
-	Unlogged     int          `json:"unlogged,omitzero"`     // objects that were given beside a log
-	Extends      *int64       `json:"extends_size,omitzero"` // the size of the earlier checkpoint, if the log was proved to extend it
-
-	ProblemCount int       `json:"problem_count"`
-	Problems     []Problem `json:"problems,omitzero"`
-	Notes        []string  `json:"notes,omitzero"` // what was not checked
-}
-
-func (s *Summary) count(r *Result) {
-	s.Exit = s.Exit.and(r.Exit())
-	s.Calls++
-	switch r.Authorization {
-	case Verified:
-		s.Verified++
-	case Mismatch:
-		s.Mismatch++
-	case Denied:
-		s.Denied++
-	case Blocked:
-		s.Blocked++
-	case Withheld:
-		s.Withheld++
-	default:
-		s.Invalid++
-	}
-	switch {
-	case r.Outcome == bridge.Established:
-		s.Established++
-	case r.Outcome == bridge.Contradicted:
-		s.Contradicted++
-	case r.Outcome == bridge.NotEstablished:
-		s.NotEstablished++
-	case r.Authorization == Verified:
-		s.SuccessorRefused++
-	}
-}
-
-func (s *Summary) report(where Finding, err error) {
-	problem := Problem{Finding: where}
-	problem.State = problem.explain(err)
-	s.Exit = s.Exit.and((&Result{Authorization: problem.State}).Exit())
-	if s.ProblemCount++; len(s.Problems) < maxListed {
-		s.Problems = append(s.Problems, problem)
-	}
-}
-
-func (s *Summary) merge(problems *Summary) {
-	s.Exit, s.ProblemCount = s.Exit.and(problems.Exit), s.ProblemCount+problems.ProblemCount
-	s.Problems = append(s.Problems, problems.Problems[:min(len(problems.Problems), maxListed-len(s.Problems))]...)
+// withheld returns the result for a call that cannot be checked.
+func (r Result) withheld() Result {
+	r.Authorization = Withheld
+	r.Finding = Finding{Reason: ContentWithheld, Message: "content was withheld, so the call cannot be checked"}
+	return r
 }

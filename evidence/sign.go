@@ -1,6 +1,8 @@
 package evidence
 
 import (
+	"github.com/google/uuid"
+
 	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/pic"
@@ -14,43 +16,72 @@ func NewCall(declaration, toolCall jcs.Value) (Object, error) {
 	if err := o.Check(); err != nil {
 		return Object{}, err
 	}
-	o.IntentDigest = jcs.String(pic.IntentDigest(declaration.Get("intent").TextOrEmpty()).Bridge())
-	o.ArgsDigest = jcs.String(pic.ArgsDigest(o.Arguments()).Bridge())
+	call := o.Call()
+	o.IntentDigest = jcs.String(pic.IntentDigest(call.Intent).Bridge())
+	o.ArgsDigest = jcs.String(pic.ArgsDigest(call.Arguments).Bridge())
 	return o, nil
 }
 
-// Arguments returns the call's arguments. A call without any has the empty object.
-func (o Object) Arguments() jcs.Value {
-	if arguments := o.ToolCall.Get("arguments"); !arguments.IsZero() {
-		return arguments
-	}
-	return jcs.Object()
+// ProposedCall returns the tool call that is a verified proposal's action.
+func ProposedCall(proposal *pic.Verified) jcs.Value {
+	action := proposal.Proposal().Get("action")
+	return jcs.Object(jcs.M("name", action.Get("tool")), jcs.M("arguments", action.Get("args")))
 }
 
-// Authorize returns the call with a signed authorization. Without a scope in the
-// terms, it covers just this tool and impact. If the terms require a transcript
-// and the call has none, it gets one. What a verifier would refuse is not signed.
+// CheckDeclaration refuses a declaration that must not be signed as it was given:
+// one with no impact, and a PIC proposal, which has to be verified first.
+func CheckDeclaration(declaration jcs.Value, name string) error {
+	if pic.IsProposal(declaration) {
+		return hinted(invalid(bridge.DeclarationMalformed, "the declaration is a PIC proposal, which must be verified first"),
+			"give it as --proposal")
+	}
+	if declaration.Get("impact").TextOrEmpty() == "" {
+		return hinted(invalid(bridge.DeclarationMalformed, "%s declares no impact", name),
+			`write it as {"impact": "money"}, with any other members`)
+	}
+	return nil
+}
+
+// Authorize returns the call with a signed authorization. Without an id in the terms
+// it gets a new one, and without a scope it covers just this tool and its [Call.Impacts].
+// If the terms require a transcript and the call has none, it gets one. What a
+// verifier would refuse is not signed.
 func (o Object) Authorize(authorizer *trust.Signer, terms bridge.Terms) (Object, error) {
+	call := o.Call()
+	if terms.ID == "" {
+		// Ids that are ordered by time make the ledger's index grow at its edge.
+		terms.ID = uuid.Must(uuid.NewV7()).String() // crypto/rand never fails
+	}
 	if terms.Tools == nil {
-		terms.Tools = []string{o.Tool()}
+		terms.Tools = []string{call.Tool}
 	}
 	if terms.Impacts == nil {
-		terms.Impacts = []string{o.Declaration.Get("impact").TextOrEmpty()}
+		terms.Impacts = call.Impacts()
 	}
-	if terms.TranscriptRequired && o.Transcript.IsZero() {
-		o.Transcript = bridge.Transcript(o.ToolCall)
+	if terms.TranscriptRequired && call.Transcript.IsZero() {
+		call.Transcript = bridge.Transcript(call.ToolCall)
 	}
-	var err error
 	if terms.Decision == bridge.Allow {
-		err = o.checkProposal()
+		if err := call.CheckProposal(); err != nil {
+			return Object{}, err
+		}
 	}
-	if err == nil {
-		o.Bridge, err = bridge.SignAuthorization(authorizer, terms, o.call())
-	}
+	artifact, err := bridge.SignAuthorization(authorizer, terms, call.bridgeCall())
 	if err != nil {
 		return Object{}, err
 	}
-	return o, nil
+	call.Bridge = artifact
+	return call.Object, nil
+}
+
+// CheckOwnSignature refuses a call that signer has just allowed, if the signer's own
+// trust store would at this time. A store that does not know the key has no say.
+func CheckOwnSignature(store *trust.Store, signer *trust.Signer, call Object, at int64) error {
+	if key, err := store.Key(signer.ID(), trust.Authorizer); err != nil || !key.PublicKey().Equal(signer.PublicKey()) {
+		return nil
+	}
+	_, err := (&Verifier{Trust: store}).Authorization(call, at)
+	return err
 }
 
 // Observe returns a signed observation of the call with this id.
@@ -63,20 +94,20 @@ func Observe(observer *trust.Signer, authorizationID string, observation jcs.Val
 	return Object{Successor: successor, After: after}, nil
 }
 
-// checkProposal acts as the PIC side of the bridge: it holds a PIC declaration to
-// the supplied digests and to the call.
-func (o *Object) checkProposal() error {
-	proposal, isProposal, err := pic.Declared(o.Declaration)
+// CheckProposal acts as the PIC side of the bridge: it holds the call's proposal,
+// if it has one, to the supplied digests and to the call.
+func (c *Call) CheckProposal() error {
+	proposal, isProposal, err := pic.Declared(c.Proposal)
 	switch {
 	case !isProposal:
 		return nil
 	case err != nil:
 		return invalid(ProposalMalformed, "the declaration is not a valid PIC proposal: %v", err)
-	case pic.IntentDigest(proposal.Intent).Bridge() != o.IntentDigest.TextOrEmpty():
+	case pic.IntentDigest(proposal.Intent).Bridge() != c.IntentDigest.TextOrEmpty():
 		return mismatch(ProposalDigestMismatch, "pic_intent_digest is not the digest of the proposal's intent")
-	case pic.ArgsDigest(proposal.Args).Bridge() != o.ArgsDigest.TextOrEmpty():
+	case pic.ArgsDigest(proposal.Args).Bridge() != c.ArgsDigest.TextOrEmpty():
 		return mismatch(ProposalDigestMismatch, "pic_args_digest is not the digest of the proposal's arguments")
-	case proposal.Tool != o.Tool() || !proposal.Args.Equal(o.Arguments()):
+	case proposal.Tool != c.Tool || !proposal.Args.Equal(c.Arguments):
 		return mismatch(ProposalActionMismatch, "the proposal's action is not the tool call")
 	}
 	return nil

@@ -6,10 +6,14 @@ import (
 	"fmt"
 	"hash/maphash"
 	"io"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/tallystick-project/tallystick/bridge"
+	"github.com/tallystick-project/tallystick/internal/spool"
 	"github.com/tallystick-project/tallystick/jcs"
+	"github.com/tallystick-project/tallystick/trace"
 )
 
 // A Source is evidence as people save it: any layout, with or without a byte-order mark.
@@ -18,10 +22,8 @@ type Source struct {
 	Reader io.Reader
 }
 
-// Progress tells how far [Verifier.Verify] has got. It reads all the calls before it judges any.
-type Progress struct {
-	Read, Judged int
-}
+// progressEvery is how many calls pass between two reports of progress.
+const progressEvery = 1024
 
 // Verify checks all the evidence, and gives emit a result for each call, in input order.
 // Bad evidence is reported in the results and the summary. An error means that
@@ -33,31 +35,26 @@ type Progress struct {
 // private temporary files, and memory holds about 100 bytes a call.
 func (v *Verifier) Verify(ctx context.Context, sources []Source, emit func(*Result) error) (*Summary, error) {
 	r := &run{
-		Verifier: v, sources: sources, now: time.Now().Unix(),
-		subjectOf: map[subjectKey]int32{}, seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
+		Verifier:  v,
+		sources:   sources,
+		now:       time.Now().Unix(),
+		seeds:     [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
+		subjectOf: map[subjectKey]uint32{},
+		subjects:  make([]subject, 1),
 	}
-	for _, s := range []*spool{&r.calls, &r.observations, &r.records, &r.citations} {
-		defer s.close()
+	for _, s := range []*spool.Spool{&r.calls, &r.observations, &r.records, &r.citations} {
+		defer s.Close()
 	}
 	if err := r.read(ctx); err != nil {
 		return nil, err
 	}
-	if err := inOrder(ctx, r.records.batches(), r.verifyRecord, r.noteRecord); err != nil {
+	if err := spool.InOrder(ctx, r.records.Batches(), r.verifyRecord, r.fileCitations); err != nil {
 		return nil, err
 	}
-	err := inOrder(ctx, r.calls.batches(), r.judge, func(it item, j judgement) error {
-		result, err := r.conclude(it, j)
-		if err != nil {
-			return err
-		}
-		r.summary.count(result)
-		r.tellProgress(&r.progress.Judged)
-		return emit(result)
-	})
-	if err == nil {
-		err = r.reportStrays()
+	if err := r.judgeCalls(ctx, emit); err != nil {
+		return nil, err
 	}
-	if err != nil {
+	if err := r.reportStrays(); err != nil {
 		return nil, err
 	}
 	if r.summary.Calls == 0 {
@@ -67,75 +64,58 @@ func (v *Verifier) Verify(ctx context.Context, sources []Source, emit func(*Resu
 	return &summary, nil
 }
 
-// A run is one call of Verify.
+// A run is one call of Verify. It gathers the facts about each call for the judge.
 type run struct {
 	*Verifier
-	sources  []Source
-	now      int64
-	summary  Summary
-	progress Progress
+	sources   []Source
+	now       int64
+	summary   Summary
+	callsRead int
 
-	calls, observations, records, citations spool
-	kept                                    []*Object
+	calls, observations, records, citations spool.Spool
+	kept                                    []*Object // large objects, which are not spooled
 
-	seeds     [2]maphash.Seed
-	subjectOf map[subjectKey]int32
-	subjects  []subject
-	provedBy  []string // for each segment, the identity that signed its checkpoint; empty if it failed
+	seeds      [2]maphash.Seed
+	subjectOf  map[subjectKey]uint32
+	subjects   []subject // the first is unused, as an item with no subject has 0
+	logSigners []string  // for each segment, the identity that signed its checkpoint; empty if it failed
 }
 
 // A subject is what is known of one authorization_id.
 type subject struct {
-	observations, citations ref   // the last of each
-	calls                   uint8 // 0, 1, or 2 for more
-	used                    bool  // by a call that has been concluded
+	observations, citations spool.Ref // the last of each
+	calls                   uint8     // 0, 1, or 2 for more
+	used                    bool      // by a genuine call that has been judged
 }
 
 // A subjectKey stands for an id of any length. Its seeds are random and secret, so ids cannot be made to collide.
 type subjectKey [2]uint64
 
-const noSubject = -1
-
 func (r *run) keyOf(id string) subjectKey {
 	return subjectKey{maphash.String(r.seeds[0], id), maphash.String(r.seeds[1], id)}
 }
 
-func (r *run) subject(key subjectKey) int32 {
-	index, known := r.subjectOf[key]
-	if !known {
-		index = int32(len(r.subjects))
-		r.subjectOf[key], r.subjects = index, append(r.subjects, subject{})
-	}
-	return index
+func (r *run) where(item spool.Item) Finding {
+	return Finding{File: r.sources[item.Source].Name, Line: item.Line}
 }
 
-func (r *run) tellProgress(counter *int) {
-	if *counter++; r.Progress != nil && *counter%1024 == 0 {
-		r.Progress(r.progress)
-	}
-}
-
-func (r *run) where(it item) Finding { return Finding{File: r.sources[it.source].Name, Line: it.line} }
-
-// executorOf returns who signed the checkpoint that proves an entry, or "" if none does.
-func (r *run) executorOf(it item) string {
-	if it.segment == 0 {
+// logSigner returns who signed the checkpoint that proves an entry, or "" if none does.
+func (r *run) logSigner(item spool.Item) string {
+	if item.Segment == 0 {
 		return ""
 	}
-	return r.provedBy[it.segment-1]
+	return r.logSigners[item.Segment-1]
 }
 
-func (r *run) momentOf(it item, o *Object) moment { return r.moment(o, r.executorOf(it) != "", r.now) }
-
 // parse reads an item. If it is not JSON, the error names the line of the fault.
-func (r *run) parse(it item) (*Object, error) {
-	if it.kept > 0 {
-		return r.kept[it.kept-1], nil
+func (r *run) parse(item spool.Item) (*Object, error) {
+	if item.Kept > 0 {
+		return r.kept[item.Kept-1], nil
 	}
-	o, err := ParseObject(it.data)
+	o, err := ParseObject(item.Data)
 	if fault, ok := errors.AsType[*jcs.Error](err); ok {
-		it.line += fault.Line(it.data) - 1
-		err = refusalOf(fault, r.where(it))
+		item.Line += fault.Line(item.Data) - 1
+		err = refusalOf(fault, r.where(item))
 	}
 	return &o, err
 }
@@ -151,63 +131,110 @@ func refusalOf(fault *jcs.Error, where Finding) error {
 	return invalid(reason, "%s: %v", where.Where(), fault)
 }
 
-// A judgement is a call's hearing, as far as it can go without knowing the calls before it.
-type judgement struct {
-	*hearing
-	err error
+func (r *run) verifyRecord(item spool.Item) RecordResult {
+	o, _ := r.parse(item) // only objects that parse are spooled as records
+	return r.judgeRecord(*o, r.timingOf(*o, r.logSigner(item) != "", r.now), trace.Options{})
 }
 
-func (r *run) judge(it item) judgement {
-	call, err := r.parse(it)
-	if err != nil {
-		result := &Result{ID: call.AuthorizationID(), Tool: call.Tool(), Finding: r.where(it)}
-		result.refuse(err)
-		return judgement{hearing: &hearing{result: result}}
-	}
-	h := r.open(call, r.momentOf(it, call))
-	h.result.File, h.result.Line = r.sources[it.source].Name, it.line
-	// Of several calls with one id, only the first may have the observations: that keeps time linear.
-	if it.subject != noSubject && r.subjects[it.subject].calls == 1 {
-		err = r.hear(it, h)
-	}
-	return judgement{h, err}
-}
-
-// hear brings the records and observations that name a call to its hearing.
-func (r *run) hear(it item, h *hearing) error {
-	s := &r.subjects[it.subject]
-	if err := r.citations.chain(s.citations, h.cite); err != nil {
-		return err
-	}
-	if logger := r.executorOf(it); logger != "" {
-		h.ranBy(logger)
-		h.sharedLog = !h.result.Recorded && r.Executor == ""
-	}
-	h.beginObservations()
-	if h.authorization == nil {
+// fileCitations files each of a record's citations with its call. A cited call that is not in the evidence is no fault.
+func (r *run) fileCitations(item spool.Item, record RecordResult) (err error) {
+	if record.State != Verified {
+		problem := Problem{State: record.State, Finding: r.where(item)}
+		problem.Reason = record.Reason
+		problem.Message = record.Message
+		if record.Reason == bridge.Reason(trace.Stale) {
+			o, _ := r.parse(item)
+			problem.Hint = r.timingOf(*o, r.logSigner(item) != "", r.now).hint
+		}
+		r.summary.add(problem)
 		return nil
 	}
-	return r.observations.chain(s.observations, func(it item) {
-		observation, _ := r.parse(it) // only objects that parse are kept as observations
-		h.observe(observation, r.momentOf(it, observation))
+	r.summary.Records++
+	for _, note := range record.Notes {
+		if !slices.Contains(r.summary.Notes, note) && len(r.summary.Notes) < maxListed {
+			r.summary.Notes = append(r.summary.Notes, note)
+		}
+	}
+	for _, c := range record.citations {
+		index, known := r.subjectOf[r.keyOf(c.AuthorizationID)]
+		if !known {
+			continue
+		}
+		s := &r.subjects[index]
+		encoded := c.BridgeDigest + " " + c.ToolCallDigest + " " + record.Executor
+		if s.citations, err = r.citations.Add(spool.Item{Data: []byte(encoded), Previous: s.citations}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// judgeCalls judges on all cores, and then goes through the results in input
+// order, to tell the first use of an authorization_id from a replay.
+func (r *run) judgeCalls(ctx context.Context, emit func(*Result) error) error {
+	type judged struct {
+		result *Result
+		err    error
+	}
+	work := func(item spool.Item) judged {
+		// Of several calls with one id, only the first gets the observations: that keeps time linear.
+		result, err := r.judgeCall(item, r.subjects[item.Subject].calls == 1)
+		return judged{result, err}
+	}
+	return spool.InOrder(ctx, r.calls.Batches(), work, func(item spool.Item, j judged) error {
+		// Only a genuine signature uses up an id, so that a forgery cannot spoil the real call.
+		if s := &r.subjects[item.Subject]; j.err == nil && s.calls > 1 && j.result.Authorization != Invalid {
+			if s.used {
+				*j.result = j.result.refused(mismatch(AuthorizationReplayed, "an earlier call has already used this authorization_id"))
+			} else {
+				j.result, j.err = r.judgeCall(item, true)
+			}
+			s.used = true
+		}
+		if j.err != nil {
+			return j.err
+		}
+		j.result.File = r.sources[item.Source].Name
+		j.result.Line = item.Line
+		r.summary.count(j.result)
+		if r.Progress != nil && r.summary.Calls%progressEvery == 0 {
+			r.Progress(r.callsRead, r.summary.Calls)
+		}
+		return emit(j.result)
 	})
 }
 
-// conclude runs in input order, so that it can tell a first use from a replay.
-// Only a genuine signature uses up an id; a forgery cannot spoil the real call.
-func (r *run) conclude(it item, j judgement) (*Result, error) {
-	if j.err != nil || j.result.Authorization == Invalid {
-		return j.result, j.err
+// judgeCall gathers the facts about a call, with or without the objects that name it, and judges them.
+func (r *run) judgeCall(item spool.Item, joined bool) (*Result, error) {
+	o, fault := r.parse(item)
+	call := o.Call()
+	if fault != nil {
+		result := Result{ID: o.AuthorizationID(), Tool: call.Tool}.refused(fault)
+		return &result, nil
 	}
-	switch s := &r.subjects[it.subject]; {
-	case s.calls == 1:
-	case s.used:
-		j.result.refuse(mismatch(AuthorizationReplayed, "an earlier call has already used this authorization_id"))
-	default:
-		s.used = true
-		return j.result, r.hear(it, j.hearing)
+	f := facts{call: call, logSigner: r.logSigner(item)}
+	f.timing = r.timingOf(*o, f.logSigner != "", r.now)
+	if !joined {
+		return r.judge(f), nil
 	}
-	return j.result, nil
+
+	s := &r.subjects[item.Subject]
+	err := r.citations.Chain(s.citations, func(item spool.Item) {
+		parts := strings.SplitN(string(item.Data), " ", 3)
+		f.citations = append(f.citations, citation{trace.Citation{BridgeDigest: parts[0], ToolCallDigest: parts[1]}, parts[2]})
+	})
+	if err != nil {
+		return nil, err
+	}
+	err = r.observations.Chain(s.observations, func(item spool.Item) {
+		o, _ := r.parse(item) // only objects that parse are spooled as observations
+		f.observations = append(f.observations, timedObservation{o.Observation(), r.timingOf(*o, r.logSigner(item) != "", r.now)})
+	})
+	if err != nil {
+		return nil, err
+	}
+	slices.Reverse(f.observations) // a chain runs backwards
+	return r.judge(f), nil
 }
 
 // reportStrays reports the observations whose call is nowhere.
@@ -216,11 +243,11 @@ func (r *run) reportStrays() error {
 		if s.calls > 0 {
 			continue
 		}
-		err := r.observations.chain(s.observations, func(it item) {
-			observation, _ := r.parse(it)
-			stray := mismatch(ObservationWithoutCall, "this observation is of call %.80q, which is not in the evidence", observation.AuthorizationID())
-			stray.Hint = "verify it together with the file that holds its call"
-			r.summary.report(r.where(it), stray)
+		err := r.observations.Chain(s.observations, func(item spool.Item) {
+			o, _ := r.parse(item)
+			stray := mismatch(ObservationWithoutCall,
+				"this observation is of call %.80q, which is not in the evidence", o.AuthorizationID())
+			r.summary.report(r.where(item), hinted(stray, "verify it together with the file that holds its call"))
 		})
 		if err != nil {
 			return fmt.Errorf("reading observations back: %w", err)

@@ -25,18 +25,19 @@ type Verifier struct {
 	AllowSelfObservation bool
 	// Since, unless empty, is a signed checkpoint that the log must extend.
 	Since string
-	// Progress, unless nil, is told from time to time how far Verify has got.
-	Progress func(Progress)
+	// Progress, unless nil, is told from time to time how many calls Verify has read, and
+	// how many it has judged. It reads them all before it judges any.
+	Progress func(read, judged int)
 }
 
 // Authorization checks one call as an auditor will, if it is logged at the time at.
 // The error is a [*bridge.Error].
 func (v *Verifier) Authorization(call Object, at int64) (*bridge.Authorization, error) {
-	grant, err := v.grant(&call, moment{at: at, logged: at, proved: true})
+	grant, err := v.verifyGrant(call, timing{at: at, logged: at, proved: true})
 	if err != nil {
 		return nil, err
 	}
-	return match(grant, &call)
+	return matchGrant(grant, call.Call())
 }
 
 // Judge gives the verdict on one call and its observations, as [Verifier.Verify]
@@ -44,64 +45,70 @@ func (v *Verifier) Authorization(call Object, at int64) (*bridge.Authorization, 
 // and Executor as the only executor. Anyone else verifies an extract.
 func (v *Verifier) Judge(call Object, observations ...Object) *Result {
 	now := time.Now().Unix()
-	h := v.open(&call, v.moment(&call, true, now))
-	h.beginObservations()
-	for i := range observations {
-		h.observe(&observations[i], v.moment(&observations[i], true, now))
+	f := facts{call: call.Call(), timing: v.timingOf(call, true, now)}
+	for _, o := range observations {
+		f.observations = append(f.observations, timedObservation{o.Observation(), v.timingOf(o, true, now)})
 	}
-	return h.result
+	return v.judge(f)
 }
 
-// A moment is when an object is judged.
-type moment struct {
+// A timing is when an object is judged.
+type timing struct {
 	at     int64
-	logged int64
 	proved bool   // a trusted checkpoint proves the object's Log
+	logged int64  // the time in that Log, if it is proved
 	hint   string // for an object that is too early or too late at this time
 }
 
-func (v *Verifier) moment(o *Object, proved bool, now int64) moment {
-	m := moment{at: now, hint: "to judge evidence as of the time when it was made, pass --at TIME"}
-	if proved && o.Log != nil {
-		m = moment{at: o.Log.Time, logged: o.Log.Time, proved: true}
-	} else if o.Log != nil {
-		m.hint = "the log is not proved, so its entries are judged now, not at their logged times"
+func (v *Verifier) timingOf(o Object, proved bool, now int64) timing {
+	var t timing
+	switch {
+	case o.Log == nil:
+		t = timing{at: now, hint: "to judge evidence as of the time when it was made, pass --at TIME"}
+	case proved:
+		t = timing{at: o.Log.Time, proved: true, logged: o.Log.Time}
+	default:
+		t = timing{at: now, hint: "the log is not proved, so its entries are judged now, not at their logged times"}
 	}
-	if !v.At.IsZero() {
-		if m.at, m.hint = v.At.Unix(), ""; m.proved {
-			m.hint = "leave out --at, and each entry is judged at the time when it was logged"
-		}
+	if v.At.IsZero() {
+		return t
 	}
-	return m
+	t.at = v.At.Unix()
+	t.hint = ""
+	if t.proved {
+		t.hint = "leave out --at, and each entry is judged at the time when it was logged"
+	}
+	return t
 }
 
-// inService keeps a retired key from backdating: the log's time is not its holder's to choose.
-func (m moment) inService(key *trust.Key) error {
-	if m.proved {
-		if err := key.InService(m.logged); err != nil {
-			return invalid(bridge.KeyRetired, "%v", err)
-		}
+// checkInService keeps a retired key from backdating: the log's time is not its holder's to choose.
+func (t timing) checkInService(key *trust.Key) error {
+	if !t.proved {
+		return nil
+	}
+	if err := key.InService(t.logged); err != nil {
+		return invalid(bridge.KeyRetired, "%v", err)
 	}
 	return nil
 }
 
-func (v *Verifier) grant(call *Object, m moment) (*bridge.Grant, error) {
-	grant, err := bridge.VerifyGrant(v.Trust, call.Bridge, m.at)
+func (v *Verifier) verifyGrant(call Object, t timing) (*bridge.Grant, error) {
+	grant, err := bridge.VerifyGrant(v.Trust, call.Bridge, t.at)
 	if err != nil {
 		return nil, err
 	}
-	if err := m.inService(grant.Key()); err != nil {
+	if err := t.checkInService(grant.Key()); err != nil {
 		return nil, err
 	}
 	return grant, nil
 }
 
-func match(grant *bridge.Grant, call *Object) (*bridge.Authorization, error) {
-	authorization, err := grant.Match(call.call())
-	if err == nil {
-		err = call.checkProposal()
-	}
+func matchGrant(grant *bridge.Grant, call *Call) (*bridge.Authorization, error) {
+	authorization, err := grant.Match(call.bridgeCall())
 	if err != nil {
+		return nil, err
+	}
+	if err := call.CheckProposal(); err != nil {
 		return nil, err
 	}
 	return authorization, nil

@@ -7,7 +7,6 @@ import (
 	"github.com/tallystick-project/tallystick/gate"
 	"github.com/tallystick-project/tallystick/internal/statedir"
 	"github.com/tallystick-project/tallystick/jcs"
-	"github.com/tallystick-project/tallystick/ledger"
 	"github.com/tallystick-project/tallystick/trust"
 )
 
@@ -19,7 +18,7 @@ func TestReviewReadsTheCallAndNotItsLabels(t *testing.T) {
 	f.tamper(`UPDATE tallystick_requests SET server = 'sandbox', tool = 'read', impact = 'read', preview = '{}',
 		object = replace(object, '"pic_args_digest":"sha256:', '"pic_args_digest":"md5:')`)
 	r := f.review(id)
-	equal(t, strings.Join([]string{r.Server, r.Tool, r.Impact, r.Intent, r.Arguments.String(), r.Extra.String()}, " "),
+	equal(t, strings.Join([]string{r.Server, r.Tool, r.Impact, r.Intent, r.Arguments.String(), r.Extra().String()}, " "),
 		`bank pay money pay the rent {"amount":100} {"requestState":"s1"}`)
 	equal(t, r.Rule, 5)
 	f.approve(id)
@@ -32,9 +31,9 @@ func TestNothingIsSignedIfTheRequestChanged(t *testing.T) {
 	shown := f.review(id).Digest
 	f.tamper(`UPDATE tallystick_requests SET object = replace(object, '"amount":100', '"amount":9000')`)
 	_, err := f.person.Approve(t.Context(), id, shown)
-	is(t, err, ledger.ErrChanged)
+	is(t, err, gate.ErrChanged)
 	_, err = f.person.Deny(t.Context(), id, shown, "")
-	is(t, err, ledger.ErrChanged)
+	is(t, err, gate.ErrChanged)
 }
 
 func TestReviewRefusesWhatItCouldNotShow(t *testing.T) {
@@ -71,7 +70,7 @@ func TestApproverRefusesWhatTheGateWouldDiscard(t *testing.T) {
 	_, err = f.person.Deny(t.Context(), id, shown, "") // bounds limit only what a key allows
 	is(t, err, nil)
 	_, err = f.person.Deny(t.Context(), id, shown, "")
-	is(t, err, ledger.ErrAnswered)
+	is(t, err, gate.ErrAnswered)
 }
 
 // A proposal's action is not shown, so it must be the call that is.

@@ -14,12 +14,13 @@ import (
 	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/gate"
+	"github.com/tallystick-project/tallystick/internal/approval"
 	"github.com/tallystick-project/tallystick/internal/statedir"
 	"github.com/tallystick-project/tallystick/internal/testkit"
+	"github.com/tallystick-project/tallystick/internal/testkit/ledgertest"
 	"github.com/tallystick-project/tallystick/internal/testkit/pgtest"
 	"github.com/tallystick-project/tallystick/internal/testkit/sample"
 	"github.com/tallystick-project/tallystick/jcs"
-	"github.com/tallystick-project/tallystick/ledger"
 	"github.com/tallystick-project/tallystick/trust"
 )
 
@@ -109,7 +110,7 @@ func TestExpiredIsNotDeniedAndAskingAgainWorks(t *testing.T) {
 		shown := f.review(id).Digest
 		equal(t, (<-done).refused(t, gate.Expired, "ask again").RequestID, id)
 		_, err := f.person.Approve(t.Context(), id, shown)
-		is(t, err, ledger.ErrExpired)
+		is(t, err, gate.ErrExpired)
 		f.audit()
 		f.approve(f.queue(payment()))
 		f.permitted(payment())
@@ -163,9 +164,9 @@ func TestIdenticalCallsNeedOneApprovalEach(t *testing.T) {
 // answer stores whatever forge makes of a request's call, as anyone who can write to the queue could.
 func (f *fixture) answer(id string, forge func(call evidence.Object) jcs.Value) {
 	f.t.Helper()
-	r, err := f.person.Ledger.Request(f.t.Context(), id)
+	r, err := ledgertest.QueueOf(f.person.Ledger).Request(f.t.Context(), id)
 	testkit.Check(f.t, err)
-	testkit.Check(f.t, f.person.Ledger.Answer(f.t.Context(), id, r.Digest(), forge(r.Call), ""))
+	testkit.Check(f.t, ledgertest.QueueOf(f.person.Ledger).Answer(f.t.Context(), id, r.Digest, evidence.Object{Bridge: forge(r.Object)}.Call(), ""))
 }
 
 func (f *fixture) signed(signer *trust.Signer, call evidence.Object, edit func(*bridge.Terms)) jcs.Value {
@@ -322,6 +323,6 @@ func TestFullQueueIsBusyAndOtherCallsFlow(t *testing.T) {
 	f := newFixture(t, gate.Config{})
 	f.queue(payment())
 	f.tamper(`UPDATE tallystick_requests SET size = 1 << 30`)
-	is(t, f.refused(call("pay", `{"memo":"`+strings.Repeat("x", 1<<16)+`"}`), gate.Busy, "later").Err, ledger.ErrQueueFull)
+	is(t, f.refused(call("pay", `{"memo":"`+strings.Repeat("x", 1<<16)+`"}`), gate.Busy, "later").Err, approval.ErrQueueFull)
 	f.permitted(call("read", `{}`))
 }

@@ -5,17 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
-
-	"github.com/google/uuid"
 
 	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/internal/approval"
+	"github.com/tallystick-project/tallystick/internal/sqlstore"
 	"github.com/tallystick-project/tallystick/ledger"
 	"github.com/tallystick-project/tallystick/observer"
 	"github.com/tallystick-project/tallystick/policy"
-	"github.com/tallystick-project/tallystick/trust"
 )
 
 // ruleWindow is how long the policy's own authorizations are valid. They are spent at once.
@@ -29,7 +27,7 @@ var errAgain = errors.New("decide again")
 // [*Refusal], or that of ctx.
 func (g *Gate) Authorize(ctx context.Context, call Call) (*Permit, error) {
 	if err := g.enter(); err != nil {
-		return nil, trouble(err)
+		return nil, unavailable(err)
 	}
 	defer g.working.Done()
 	call.Server = cmp.Or(call.Server, g.config.Server)
@@ -44,7 +42,7 @@ func (g *Gate) Authorize(ctx context.Context, call Call) (*Permit, error) {
 		}
 		if !errors.Is(err, errAgain) && ctx.Err() == nil {
 			g.log.Error("call refused", "server", call.Server, "tool", call.Tool, "error", err)
-			return nil, trouble(err)
+			return nil, unavailable(err)
 		}
 	}
 	return nil, ctx.Err()
@@ -58,17 +56,24 @@ type attempt struct {
 	standsAlone bool // the round that it seemed to continue cannot carry it
 
 	// Each try sets the rest anew.
-	snapshot
+	settings Settings
 	rule     *policy.Rule
-	unsigned evidence.Object
+	unsigned *evidence.Call
 	previous *round // the round that it continues, if any
+}
+
+// A decision is a signed call that is ready to be logged.
+type decision struct {
+	call      *evidence.Call
+	time      int64  // at which it was verified
+	requestID string // the request that it answers, if a person signed it
 }
 
 func (a *attempt) try(ctx context.Context) (_ *Permit, err error) {
 	if err := a.checkKey(ctx); err != nil {
 		return nil, err
 	}
-	if a.snapshot, err = a.settings.current(); err != nil {
+	if a.settings, err = a.currentSettings(); err != nil {
 		return nil, err
 	}
 	if a.previous, err = a.findRound(ctx); err != nil {
@@ -78,77 +83,67 @@ func (a *attempt) try(ctx context.Context) (_ *Permit, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if denial == nil && a.rule.Decision == policy.Ask {
-		if a.previous == nil {
-			return a.ask(ctx)
+	if denial != nil {
+		d, err := a.signByRule(bridge.Deny)
+		if err != nil {
+			return nil, err
 		}
-		if !a.mayContinue() {
-			a.standsAlone = true
-			return nil, errAgain
-		}
+		return nil, a.block(ctx, d, denial)
+	}
+	if a.rule.Decision == policy.Ask && a.previous == nil {
+		return a.ask(ctx)
+	}
+	if a.rule.Decision == policy.Ask && !a.mayContinue() {
+		a.standsAlone = true
+		return nil, errAgain
 	}
 
-	decision := bridge.Allow
-	if denial != nil {
-		decision = bridge.Deny
-	}
-	now := time.Now()
-	signed, err := sign(a.authorizer, a.unsigned, a.previous.nextID(), decision, now, ruleWindow)
+	d, err := a.signByRule(bridge.Allow)
 	if err != nil {
 		return nil, err
 	}
-	entry := ledger.Entry{Object: signed, Time: now.Unix()}
-	if denial != nil {
-		return nil, a.block(ctx, entry, denial)
-	}
-	authorization, err := a.verifier().Authorization(signed, entry.Time)
+	authorization, err := a.settings.verifier().Authorization(d.call.Object, d.time)
 	if err != nil {
 		return nil, fmt.Errorf("%v allows the call, but the policy's key cannot: %w", a.rule, err)
 	}
-	return a.spend(ctx, entry, authorization)
+	return a.spend(ctx, d, authorization)
 }
 
-// sign authorizes or denies a call, for a window that opens now.
-func sign(signer *trust.Signer, call evidence.Object, id string, decision bridge.Decision, now time.Time, window time.Duration) (evidence.Object, error) {
-	return call.Authorize(signer, bridge.Terms{
-		ID: id, Decision: decision, AuthorizedAt: now.Unix(), ExpiresAt: now.Add(window).Unix(), Impacts: impacts(call),
-	})
+// signByRule signs with the policy's key, for a window that opens now.
+func (a *attempt) signByRule(answer bridge.Decision) (decision, error) {
+	now := time.Now()
+	terms := bridge.Terms{Decision: answer, AuthorizedAt: now.Unix(), ExpiresAt: now.Add(ruleWindow).Unix()}
+	if a.previous != nil {
+		terms.ID = a.previous.nextID()
+	}
+	signed, err := a.unsigned.Authorize(a.settings.Authorizer, terms)
+	if err != nil {
+		return decision{}, err
+	}
+	return decision{call: signed.Call(), time: now.Unix()}, nil
 }
-
-// impacts returns the declared impact and, beside a proposal, the policy's. A
-// scope holds both, so that an agent cannot talk its way under a key's bounds.
-func impacts(call evidence.Object) []string {
-	return slices.Compact([]string{call.Declaration.Get("impact").TextOrEmpty(), call.Impact()})
-}
-
-// newID is ordered by time, so that the ledger's index grows at its edge.
-func newID() string { return uuid.Must(uuid.NewV7()).String() } // crypto/rand never fails
 
 // block logs a signed denial, and returns the refusal that tells of it.
-func (a *attempt) block(ctx context.Context, entry ledger.Entry, denial *Refusal) error {
-	denial.AuthorizationID = entry.Object.AuthorizationID()
-	if err := a.commit(ctx, entry, firstAnswer{ID: denial.AuthorizationID, Denial: denial.Message, Code: denial.Code}); err != nil {
+func (a *attempt) block(ctx context.Context, d decision, denial *Refusal) error {
+	denial.AuthorizationID = d.call.ID
+	if err := a.commit(ctx, d, firstAnswer{ID: d.call.ID, Denial: denial.Message, Code: denial.Code}); err != nil {
 		return err
 	}
-	a.log.Info("call denied", "server", a.call.Server, "tool", a.call.Tool, "authorization_id", denial.AuthorizationID, "by", entry.Object.Authorizer())
+	a.log.Info("call denied", "server", a.call.Server, "tool", a.call.Tool, "authorization_id", d.call.ID, "by", d.call.Authorizer)
 	return denial
 }
 
-// spend is the only maker of permits.
-func (a *attempt) spend(ctx context.Context, entry ledger.Entry, authorization *bridge.Authorization) (*Permit, error) {
-	p := &Permit{gate: a.Gate, id: authorization.ID(), call: entry.Object, policy: a.policy, rule: a.rule, detached: a.call.Detached}
-	p.call.Log = &evidence.Log{Time: entry.Time, Dispatched: true}
-	p.approval = approval{ID: p.id, KeyID: authorization.Key().ID(), Impact: a.rule.Impact}
-	if a.previous != nil {
-		p.approval = a.previous.Approval
-	}
-	entry.Dispatched = true
-	if p.detached {
-		entry.Remember = []ledger.Memo{{Key: openMemo(p.id), Value: []byte{}, ExpiresAt: entry.Time + memoSeconds}}
-	}
+// spend is the only maker of permits for new calls. It takes the proof that the call verified.
+func (a *attempt) spend(ctx context.Context, d decision, authorization *bridge.Authorization) (*Permit, error) {
 	// A crash after this commit leaves a call that may have run, and has no observation.
-	if err := a.commit(ctx, entry, firstAnswer{ID: p.id}); err != nil {
+	if err := a.commit(ctx, d, firstAnswer{ID: authorization.ID()}); err != nil {
 		return nil, err
+	}
+	d.call.Log = &evidence.Log{Time: d.time, Dispatched: true}
+	p := &Permit{gate: a.Gate, call: d.call, policy: a.settings.Policy, rule: a.rule, detached: a.call.Detached}
+	p.first = firstRound{ID: d.call.ID, KeyID: d.call.KeyID, Impact: a.rule.Impact}
+	if a.previous != nil {
+		p.first = a.previous.First
 	}
 	if err := p.begin(ctx); err != nil {
 		return nil, errors.Join(err, p.abandon(Result{Status: Failed}, observer.ErrWithdrawn.Error()))
@@ -156,29 +151,40 @@ func (a *attempt) spend(ctx context.Context, entry ledger.Entry, authorization *
 	return p, nil
 }
 
-// commit logs the call, with the answer that its key will get from now on.
-func (a *attempt) commit(ctx context.Context, entry ledger.Entry, answer firstAnswer) error {
-	entry.Policy = a.policy.Hash()
+// commit logs the call. The same commit takes its request from the queue, and
+// stores the answer that its key will get from now on.
+func (a *attempt) commit(ctx context.Context, d decision, answer firstAnswer) error {
+	allowed := d.call.Decision == bridge.Allow
+	entry := ledger.Entry{Object: d.call.Object, Time: d.time, Dispatched: allowed, Policy: a.settings.Policy.Hash()}
+	if allowed && a.call.Detached {
+		open := sqlstore.Memo{Key: openMemo(d.call.ID), Value: []byte{}, ExpiresAt: d.time + memoSeconds}
+		entry.Effects = append(entry.Effects, open.Add)
+	}
 	if a.call.Key != "" {
-		memo, err := answer.memo(&a.call, entry.Time)
+		memo, err := answer.memo(&a.call, d.time)
 		if err != nil {
 			return err
 		}
-		entry.Remember = append(entry.Remember, memo)
+		entry.Effects = append(entry.Effects, memo.Add)
 	}
+	if d.requestID != "" {
+		entry.Effects = append(entry.Effects, approval.Take(d.requestID))
+	}
+
 	err := a.ledger.Append(ctx, entry)
-	if errors.Is(err, ledger.ErrNoRequest) {
+	if errors.Is(err, ErrNoRequest) {
 		return errAgain // an identical call took the answer
 	}
-	if !errors.Is(err, ledger.ErrSpent) && !errors.Is(err, ledger.ErrRepeat) {
+	if !errors.Is(err, ledger.ErrSpent) && !errors.Is(err, sqlstore.ErrRepeat) {
 		return err
 	}
-	switch repeat := a.checkKey(ctx); {
-	case repeat != nil:
+	if repeat := a.checkKey(ctx); repeat != nil {
 		return repeat
-	case entry.Take != "":
-		return a.discard(ctx, entry.Take, ledger.ErrSpent)
-	case a.previous != nil:
+	}
+	if d.requestID != "" {
+		return a.discard(ctx, d.requestID, ledger.ErrSpent)
+	}
+	if a.previous != nil {
 		a.standsAlone = true
 		return errAgain
 	}

@@ -1,12 +1,12 @@
 package gate
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/tallystick-project/tallystick/bridge"
+	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/jcs"
 )
 
@@ -55,8 +55,11 @@ func (c *Call) check() error {
 	if c.Arguments.IsZero() || c.Arguments.Kind() == jcs.KindNull {
 		c.Arguments = jcs.Object()
 	}
-	if err := cmp.Or(c.toolCall(c.Arguments).Check(), c.draft().Check()); err != nil {
-		return fmt.Errorf("it has no exact form to sign: %w", err)
+	declaration, toolCall := evidence.Context{Server: c.Server, Intent: c.Intent}.Declare(c.toolCall(c.Arguments))
+	for _, signed := range []jcs.Value{toolCall, declaration} {
+		if err := signed.Check(); err != nil {
+			return fmt.Errorf("it has no exact form to sign: %w", err)
+		}
 	}
 	switch {
 	case c.Tool == "":
@@ -76,17 +79,4 @@ func (c *Call) check() error {
 func (c *Call) toolCall(arguments jcs.Value) jcs.Value {
 	return jcs.Object(jcs.M("name", jcs.String(c.Tool)), jcs.M("arguments", arguments),
 		jcs.M("inputResponses", c.InputResponses), jcs.M("requestState", c.RequestState))
-}
-
-// draft is the gate's own declaration, before the policy has rated the call.
-func (c *Call) draft() jcs.Value {
-	return jcs.Object(jcs.M("server", optional(c.Server)), jcs.M("intent", optional(c.Intent)))
-}
-
-// optional leaves an empty string out of an object.
-func optional(s string) jcs.Value {
-	if s == "" {
-		return jcs.Value{}
-	}
-	return jcs.String(s)
 }

@@ -2,11 +2,8 @@ package gate
 
 import (
 	"errors"
-	"fmt"
-	"path/filepath"
 
 	"github.com/tallystick-project/tallystick/evidence"
-	"github.com/tallystick-project/tallystick/internal/statedir"
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/pic"
 	"github.com/tallystick-project/tallystick/policy"
@@ -25,36 +22,39 @@ func liveArguments(arguments jcs.Value) jcs.Value {
 // denial if that is the decision, whether a rule's or for want of a sound proposal.
 func (a *attempt) decide() (denial *Refusal, err error) {
 	arguments, proposal := pic.Separate(a.call.Arguments)
-	toolCall, draft := a.call.toolCall(arguments), a.call.draft()
+	context := evidence.Context{Server: a.call.Server, Intent: a.call.Intent, Proposal: proposal}
 	if a.previous != nil {
-		draft = draft.With("continues", jcs.String(a.previous.Approval.ID))
+		context.Continues = a.previous.First.ID
 	}
-	var ruling policy.Ruling
-	var flaw *pic.Error
-	if !proposal.IsZero() {
-		// The rule comes first, because the proposal is held to its impact.
-		ruling = a.policy.Decide(policy.Call{Tool: a.call.Tool, Args: arguments, Declaration: proposal})
-		if flaw, err = a.checkProposal(proposal, arguments, ruling.Rule.Impact); err != nil {
-			return nil, err
-		}
+	decide := func() policy.Ruling {
+		draft, _ := context.Declare(jcs.Value{})
+		return a.settings.Policy.Decide(policy.Call{Tool: a.call.Tool, Args: arguments, Declaration: draft})
 	}
-	if !proposal.IsZero() && flaw == nil {
-		toolCall = besideProposal(toolCall, draft, ruling.Rule)
-	} else {
-		ruling = a.policy.Decide(policy.Call{Tool: a.call.Tool, Args: arguments, Declaration: draft})
+
+	// The rule comes first, because a proposal is held to its impact.
+	ruling := decide()
+	flaw, err := a.checkProposal(proposal, arguments, ruling.Rule.Impact)
+	if err != nil {
+		return nil, err
+	}
+	if flaw != nil { // the denial is logged without the proposal, which may not be one at all
+		context.Proposal = jcs.Value{}
+		ruling = decide()
 	}
 	a.rule = ruling.Rule
-	if a.unsigned, err = evidence.NewCall(ruling.Declaration, toolCall); err != nil {
+	context.Impact = a.rule.Impact
+	context.Rule = a.rule.Line
+	unsigned, err := evidence.NewCall(context.Declare(a.call.toolCall(arguments)))
+	if err != nil {
 		return nil, invalid(err)
 	}
+	a.unsigned = unsigned.Call()
 
 	switch {
 	case flaw != nil:
-		return &Refusal{Kind: Denied, Code: string(flaw.Code), Err: flaw, Message: fmt.Sprintf(
-			"The call was not run, because its PIC proposal failed with %s: %s. Correct the proposal if you truthfully can; otherwise tell the user.", flaw.Code, flaw.Message)}, nil
+		return proposalFailed(flaw), nil
 	case ruling.Cause != nil:
-		return &Refusal{Kind: Denied, Err: ruling.Cause, Message: fmt.Sprintf(
-			"The call was not run, because the policy cannot judge it: %v. If that is a mistake in the call, correct it; otherwise tell the user.", ruling.Cause)}, nil
+		return undecidable(ruling.Cause), nil
 	case a.rule.Decision == policy.Deny:
 		return deniedByRule(a.rule), nil
 	case !proposal.IsZero():
@@ -62,40 +62,18 @@ func (a *attempt) decide() (denial *Refusal, err error) {
 	case a.rule.RequireProposal:
 		return proposalMissing(a.rule.String()), nil
 	}
-	picPolicy, err := a.picFiles().LoadPolicy()
+	picPolicy, err := a.picPolicy()
 	if err == nil && picPolicy.RequiresProposal(a.call.Tool) {
 		return proposalMissing("PIC's policy"), nil
 	}
 	return nil, err
 }
 
-// besideProposal puts in the call what the gate would have declared, since a proposal is a closed object.
-func besideProposal(toolCall, draft jcs.Value, rule *policy.Rule) jcs.Value {
-	toolCall = toolCall.With("server", draft.Get("server")).With("continues", draft.Get("continues")).With("impact", jcs.String(rule.Impact))
-	if rule.Line == 0 {
-		return toolCall
-	}
-	return toolCall.With("rule", jcs.Int(int64(rule.Line)))
-}
-
-// picFiles are read at each use, so that a change there needs no restart either.
-func (g *Gate) picFiles() statedir.PICFiles {
-	return statedir.PICFiles{Dir: string(g.dir), EvidenceRoot: filepath.Join(string(g.dir), "pic_evidence")}
-}
-
-// RequiresProposal reports whether a tool should advertise [ProposalArgument].
-func (g *Gate) RequiresProposal(tool string) bool {
-	s, _ := g.settings.current() // while the policy is broken, the last good one will do
-	picPolicy, err := g.picFiles().LoadPolicy()
-	return s.policy.RequiresProposal(tool) || err == nil && picPolicy.RequiresProposal(tool)
-}
-
-// ProposalOptions returns the options under which the gate verifies a proposal.
-func (g *Gate) ProposalOptions() (pic.Options, error) {
-	return g.picFiles().Load()
-}
-
+// checkProposal returns the flaw in a proposal, or nil if it is sound or absent.
 func (a *attempt) checkProposal(proposal, arguments jcs.Value, impact string) (*pic.Error, error) {
+	if proposal.IsZero() {
+		return nil, nil
+	}
 	options, err := a.ProposalOptions()
 	if err != nil {
 		return nil, err
@@ -106,4 +84,11 @@ func (a *attempt) checkProposal(proposal, arguments jcs.Value, impact string) (*
 		return flaw, nil
 	}
 	return nil, err
+}
+
+// RequiresProposal reports whether a tool should advertise [ProposalArgument].
+func (g *Gate) RequiresProposal(tool string) bool {
+	settings, _ := g.currentSettings() // while the policy is broken, the last good one will do
+	picPolicy, err := g.picPolicy()
+	return settings.Policy.RequiresProposal(tool) || err == nil && picPolicy.RequiresProposal(tool)
 }

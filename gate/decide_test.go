@@ -10,6 +10,7 @@ import (
 	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/gate"
 	"github.com/tallystick-project/tallystick/internal/testkit"
+	"github.com/tallystick-project/tallystick/internal/testkit/ledgertest"
 	"github.com/tallystick-project/tallystick/internal/testkit/sample"
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/trust"
@@ -84,8 +85,8 @@ func TestProposalCannotSlipUnderAnApproversBounds(t *testing.T) {
 	r := f.review(f.queue(c))
 	contains(t, f.logs.String(), "outside its bounds")
 
-	equal(t, fmt.Sprintln(r.Proposal.Get("impact"), r.Server, r.Impact, r.Rule, r.Intent, r.Extra.IsZero()), "\"read\" bank money 5 settle up true\n")
-	listed, err := f.person.Ledger.Pending(t.Context())
+	equal(t, fmt.Sprintln(r.Proposal.Get("impact"), r.Server, r.Impact, r.Rule, r.Intent, r.Extra().IsZero()), "\"read\" bank money 5 settle up true\n")
+	listed, err := ledgertest.QueueOf(f.person.Ledger).Pending(t.Context())
 	testkit.Check(t, err)
 	equal(t, listed[0].Impact, "money")
 	f.approve(r.ID)

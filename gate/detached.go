@@ -20,21 +20,22 @@ func (g *Gate) Finish(ctx context.Context, authorizationID string, result Result
 	if err != nil {
 		return nil, err
 	}
-	if _, err := g.ledger.Memo(ctx, openMemo(authorizationID)); errors.Is(err, ledger.ErrNotFound) {
-		if len(entries) == 1 {
-			return nil, fmt.Errorf("%w, or it no longer waits for a result", ErrUnknownCall)
-		}
+	_, err = g.ledger.Store().Memo(ctx, openMemo(authorizationID))
+	switch {
+	case errors.Is(err, ledger.ErrNotFound) && len(entries) == 1:
+		return nil, fmt.Errorf("%w, or it no longer waits for a result", ErrUnknownCall)
+	case errors.Is(err, ledger.ErrNotFound):
 		return nil, ErrFinished
-	} else if err != nil {
+	case err != nil:
 		return nil, err
 	}
 
-	s, _ := g.settings.current() // the call has run, so a broken file must not keep its result out
-	p := &Permit{gate: g, id: authorizationID, call: entries[0], earlier: entries[1:], policy: s.policy, detached: true}
-	if p.rule, err = s.policy.Match(p.call.PolicyCall()); err != nil {
-		p.rule = s.policy.Default() // which looks at nothing
+	settings, _ := g.currentSettings() // the call has run, so a broken file must not keep its result out
+	p := &Permit{gate: g, call: entries[0].Call(), earlier: entries[1:], policy: settings.Policy, detached: true}
+	if p.rule, err = p.policy.Match(p.call.PolicyCall()); err != nil {
+		p.rule = p.policy.Default() // which looks at nothing
 	}
-	watch, err := recall[observer.Watch](ctx, g.Ledger(), s.trust, watchMemo(p.id))
+	watch, err := loadSigned[observer.Watch](ctx, g, settings.Trust, watchMemo(authorizationID))
 	if err != nil {
 		return nil, err
 	}
@@ -58,19 +59,20 @@ func (g *Gate) FinishKey(ctx context.Context, server, key string, result Result)
 // unless it is there already. One that does not verify gets an Invalid [*Refusal].
 func (g *Gate) Submit(ctx context.Context, observation evidence.Object) (*Verdict, error) {
 	if err := g.enter(); err != nil {
-		return nil, trouble(err)
+		return nil, unavailable(err)
 	}
 	defer g.working.Done()
-	entries, err := g.dispatched(ctx, observation.Successor.Get("authorization_id").TextOrEmpty())
+	entries, err := g.dispatched(ctx, evidence.Object{Successor: observation.Successor}.AuthorizationID())
 	if err != nil {
 		return nil, err
 	}
-	s, err := g.settings.current()
+	settings, err := g.currentSettings()
 	if err != nil {
-		return nil, trouble(err)
+		return nil, unavailable(err)
 	}
-	call, observations, now := entries[0], entries[1:], time.Now().Unix()
-	if observation, err = bind(s.verifier(), call, observation, now); err != nil {
+	call, observations := entries[0], entries[1:]
+	now := time.Now().Unix()
+	if observation, err = checkBound(settings.verifier(), call, observation, now); err != nil {
 		return nil, &Refusal{Kind: Invalid, Err: err, Message: fmt.Sprintf("The observation was not logged: %v.", err)}
 	}
 	if !slices.ContainsFunc(observations, func(o evidence.Object) bool { return o.Successor.Equal(observation.Successor) }) {
@@ -80,7 +82,7 @@ func (g *Gate) Submit(ctx context.Context, observation evidence.Object) (*Verdic
 		observation.Log = &evidence.Log{Time: now}
 		observations = append(observations, observation)
 	}
-	verdict := newVerdict(s.verifier(), call, observations)
+	verdict := newVerdict(settings.verifier(), call, observations)
 	verdict.warn()
 	return verdict, nil
 }
@@ -94,9 +96,9 @@ func (g *Gate) dispatched(ctx context.Context, id string) ([]evidence.Object, er
 	return entries, err
 }
 
-// bind returns just the observation in o, if an auditor will find it bound to
+// checkBound returns just the observation in o, if an auditor will find it bound to
 // the call. No entry can be removed, so one that failed would spoil the log for good.
-func bind(v *evidence.Verifier, call, o evidence.Object, now int64) (evidence.Object, error) {
+func checkBound(v *evidence.Verifier, call, o evidence.Object, now int64) (evidence.Object, error) {
 	authorization, err := v.Authorization(call, call.Log.Time)
 	if err != nil {
 		return evidence.Object{}, err

@@ -7,6 +7,8 @@
 // [Gate.Do] does all three. If anything cannot be decided, signed or logged,
 // there is no permit.
 //
+// [Open] starts a gate on a state directory, and [New] on a policy, keys and a ledger of your own.
+//
 // Where the policy says ask, the call waits in the ledger's queue for an
 // [Approver], whose key a gate never holds.
 package gate
@@ -21,7 +23,7 @@ import (
 	"time"
 
 	"github.com/tallystick-project/tallystick/evidence"
-	"github.com/tallystick-project/tallystick/internal/statedir"
+	"github.com/tallystick-project/tallystick/internal/approval"
 	"github.com/tallystick-project/tallystick/ledger"
 	"github.com/tallystick-project/tallystick/observer"
 )
@@ -32,10 +34,14 @@ const DefaultRequestTTL = time.Hour
 // ErrClosed is the cause of every failure after [Gate.Close].
 var ErrClosed = errors.New("the gate is shutting down")
 
-// A Config says how to open a gate. Every field is optional.
+// A Config says how a gate works. Every field is optional.
 type Config struct {
-	Dir    string // the state directory; by default the one that the command uses
-	Ledger string // a postgres:// URL, in place of the directory's own ledger
+	// Dir is the state directory. For Open, it is by default the one that the command uses.
+	// New reads nothing from it, but gates that share it take turns at probes and at sealing.
+	Dir string
+	// Ledger, for Open, is a postgres:// URL to use in place of the directory's own ledger.
+	Ledger string
+
 	Server string // names the tools' owner for calls that do not
 	Model  string // "provider/id", for TRACE records
 
@@ -53,13 +59,13 @@ type Config struct {
 // A Gate decides, signs and logs tool calls. It is safe for concurrent use, and
 // any number of gates may share a directory or a ledger.
 type Gate struct {
-	config   Config
-	dir      statedir.Dir
-	log      *slog.Logger
-	settings *settings
-	ledger   *ledger.Writer
-	watcher  *observer.Watcher
-	webhook  *webhook
+	config  Config
+	initial Settings
+	log     *slog.Logger
+	ledger  *ledger.Writer
+	queue   approval.Queue
+	watcher *observer.Watcher
+	webhook *webhook
 
 	life    context.Context // ends at Close
 	end     context.CancelCauseFunc
@@ -69,32 +75,36 @@ type Gate struct {
 	close   func() error
 }
 
-// Open starts a gate on a state directory that `tallystick init` has made.
-func Open(ctx context.Context, config Config) (*Gate, error) {
+// New starts a gate whose settings never change. Unless New fails, the ledger closes with the gate.
+func New(w *ledger.Writer, settings Settings, config Config) (*Gate, error) {
 	config.RequestTTL = cmp.Or(config.RequestTTL, DefaultRequestTTL)
 	if config.RequestTTL < time.Second {
 		return nil, errors.New("a request must wait for at least a second")
 	}
-	dir, err := statedir.Open(config.Dir)
-	if err != nil {
+	settings.Observer = cmp.Or(settings.Observer, settings.Executor)
+	if settings.PIC.Clock == nil {
+		settings.PIC.Clock = time.Now
+	}
+	if err := settings.check(); err != nil {
 		return nil, err
 	}
-	g := &Gate{
-		config: config, dir: dir, settings: newSettings(dir), open: map[*Permit]struct{}{},
-		log:     cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
-		watcher: observer.NewWatcher(filepath.Join(string(dir), "watches")),
+	var watches string
+	if config.Dir != "" {
+		watches = filepath.Join(config.Dir, "watches")
 	}
+	g := &Gate{
+		config:  config,
+		initial: settings,
+		log:     cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
+		ledger:  w,
+		queue:   approval.Queue{DB: w.Store()},
+		watcher: observer.NewWatcher(watches),
+		open:    map[*Permit]struct{}{},
+	}
+	var err error
 	if g.webhook, err = newWebhook(config.Webhook, g.log); err != nil {
 		return nil, err
 	}
-	s, err := g.settings.current()
-	if err != nil {
-		return nil, err
-	}
-	if g.ledger, err = ledger.OpenWriter(ctx, cmp.Or(config.Ledger, dir.LedgerPath()), s.executor, s.trust); err != nil {
-		return nil, err
-	}
-	g.settings.onKeys = g.ledger.SetKeys
 	g.life, g.end = context.WithCancelCause(context.Background())
 	g.close = sync.OnceValue(g.shutDown)
 	if !config.OneShot {
@@ -144,7 +154,10 @@ func (g *Gate) enter() error {
 func (g *Gate) whileOpen(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
 	stop := context.AfterFunc(g.life, cancel)
-	return ctx, func() { stop(); cancel() }
+	return ctx, func() {
+		stop()
+		cancel()
+	}
 }
 
 // Ready returns the reason for which every call would be refused now, if there is one.
@@ -152,20 +165,23 @@ func (g *Gate) Ready(ctx context.Context) error {
 	if g.life.Err() != nil {
 		return ErrClosed
 	}
-	s, err := g.settings.current()
+	settings, err := g.currentSettings()
 	if err != nil {
 		return err
 	}
-	return cmp.Or(s.inService(time.Now().Unix()), g.ledger.Ping(ctx))
+	if err := settings.check(); err != nil { // a key's not_after may have passed since it was loaded
+		return err
+	}
+	return g.ledger.Ping(ctx)
 }
 
 // Verifier returns a new verifier with the current trust store and policy.
 func (g *Gate) Verifier() (*evidence.Verifier, error) {
-	s, err := g.settings.current()
+	settings, err := g.currentSettings()
 	if err != nil {
 		return nil, err
 	}
-	return &evidence.Verifier{Trust: s.trust, Policy: s.policy}, nil
+	return &evidence.Verifier{Trust: settings.Trust, Policy: settings.Policy}, nil
 }
 
 // Ledger returns the ledger, for reading. It closes with the gate.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/tallystick-project/tallystick/internal/sqlstore"
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/ledger"
 	"github.com/tallystick-project/tallystick/observer"
@@ -34,14 +35,14 @@ type firstAnswer struct {
 	Code   string     `json:"code,omitzero"`
 }
 
-func (f firstAnswer) memo(call *Call, now int64) (ledger.Memo, error) {
+func (f firstAnswer) memo(call *Call, now int64) (sqlstore.Memo, error) {
 	f.Call = call.toolCall(call.Arguments).Digest()
 	value, err := json.Marshal(f)
-	return ledger.Memo{Key: keyMemo(call.Server, call.Key), Value: value, ExpiresAt: now + memoSeconds}, err
+	return sqlstore.Memo{Key: keyMemo(call.Server, call.Key), Value: value, ExpiresAt: now + memoSeconds}, err
 }
 
 func (g *Gate) answerTo(ctx context.Context, server, key string) (first firstAnswer, err error) {
-	value, err := g.ledger.Memo(ctx, keyMemo(server, key))
+	value, err := g.ledger.Store().Memo(ctx, keyMemo(server, key))
 	if err == nil {
 		err = json.Unmarshal(value, &first)
 	}
@@ -65,54 +66,59 @@ func (a *attempt) checkKey(ctx context.Context) error {
 		return &Refusal{Kind: Denied, Repeat: true, AuthorizationID: first.ID, Code: first.Code, Message: first.Denial}
 	}
 	return &Refusal{Kind: Repeated, Repeat: true, AuthorizationID: first.ID, Message: fmt.Sprintf(
-		"This call was already allowed once, as %s, and must not run again. Check whether it had its effect before you make a new one.", first.ID)}
+		"This call was already allowed once, as %s, and must not run again. "+
+			"Check whether it had its effect before you make a new one.", first.ID)}
 }
 
-// vouch stores a memo that a gate will act on. It is signed, because whoever
-// can write to the database must gain nothing by it. If it cannot be stored,
-// those who look for it do without: a person is asked again, or a verdict is lost.
-func (g *Gate) vouch(ctx context.Context, name string, content jcs.Value, expiresAt int64) error {
-	executor := g.settings.keys().executor
-	signature, err := executor.Sign(vouched(name, content))
-	if err != nil {
-		return err
-	}
-	value, err := json.Marshal(voucher{executor.ID(), signature, content})
-	if err != nil {
-		return err
-	}
-	return g.ledger.Remember(ctx, ledger.Memo{Key: name, Value: value, ExpiresAt: expiresAt})
-}
-
-type voucher struct {
+// A signedMemo is one that a gate will act on. It is signed, because whoever
+// can write to the database must gain nothing by it.
+type signedMemo struct {
 	KeyID     string    `json:"kid"`
 	Signature []byte    `json:"signature"`
 	Content   jcs.Value `json:"content"`
 }
 
-// vouched cannot be mistaken for JSON or for a checkpoint, whose first line has no space.
-func vouched(name string, content jcs.Value) []byte {
-	return content.AppendTo(fmt.Appendf(nil, "tallystick memo\n%q\n", name))
+// message returns what is signed. It cannot be mistaken for JSON, or for a checkpoint, whose first line has no space.
+func (m signedMemo) message(name string) []byte {
+	return m.Content.AppendTo(fmt.Appendf(nil, "tallystick memo\n%q\n", name))
 }
 
-// recall returns a memo that a trusted executor vouched for, and nil if there is none.
-func recall[T round | observer.Watch](ctx context.Context, l *ledger.Ledger, store *trust.Store, name string) (*T, error) {
-	value, err := l.Memo(ctx, name)
+// storeSigned stores a signed memo. If it fails, those who look for the memo do
+// without it: a person is asked again, or a call's effect is not established.
+func storeSigned[T round | observer.Watch](ctx context.Context, g *Gate, name string, content T, expiresAt int64) (err error) {
+	executor := g.currentKeys().Executor
+	memo := signedMemo{KeyID: executor.ID()}
+	if memo.Content, err = jcs.Marshal(content); err != nil {
+		return err
+	}
+	if memo.Signature, err = executor.Sign(memo.message(name)); err != nil {
+		return err
+	}
+	value, err := json.Marshal(memo)
+	if err != nil {
+		return err
+	}
+	return g.ledger.Apply(ctx, sqlstore.Memo{Key: name, Value: value, ExpiresAt: expiresAt}.Put)
+}
+
+// loadSigned returns a memo that a trusted executor signed, and nil if there is none.
+func loadSigned[T round | observer.Watch](ctx context.Context, g *Gate, store *trust.Store, name string) (*T, error) {
+	value, err := g.ledger.Store().Memo(ctx, name)
 	if errors.Is(err, ledger.ErrNotFound) {
 		return nil, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	var v voucher
-	var content T
-	if json.Unmarshal(value, &v) == nil && v.signedBy(store, name) && json.Unmarshal(v.Content.AppendTo(nil), &content) == nil {
-		return &content, nil
+	var memo signedMemo
+	if json.Unmarshal(value, &memo) != nil {
+		return nil, nil
 	}
-	return nil, nil
-}
-
-func (v voucher) signedBy(store *trust.Store, name string) bool {
-	key, err := store.Key(v.KeyID, trust.Executor)
-	return err == nil && key.InService(time.Now().Unix()) == nil && key.Verify(vouched(name, v.Content), v.Signature)
+	key, err := store.Key(memo.KeyID, trust.Executor)
+	genuine := err == nil && key.InService(time.Now().Unix()) == nil && key.Verify(memo.message(name), memo.Signature)
+	var content T
+	if !genuine || json.Unmarshal(memo.Content.AppendTo(nil), &content) != nil {
+		return nil, nil
+	}
+	return &content, nil
 }

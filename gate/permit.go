@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/internal/sqlstore"
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/ledger"
 	"github.com/tallystick-project/tallystick/observer"
@@ -26,9 +27,8 @@ var (
 // Dispatch the call once, and then call Finish or Suspend, unless it is detached.
 type Permit struct {
 	gate     *Gate
-	id       string
-	call     evidence.Object
-	approval approval
+	call     *evidence.Call
+	first    firstRound
 	policy   *policy.Policy
 	rule     *policy.Rule
 	watch    observer.Watch
@@ -38,14 +38,14 @@ type Permit struct {
 }
 
 // ID returns the authorization_id.
-func (p *Permit) ID() string { return p.id }
+func (p *Permit) ID() string { return p.call.ID }
 
 // Arguments returns the signed arguments. Give the tool exactly these.
-func (p *Permit) Arguments() jcs.Value { return p.call.Arguments() }
+func (p *Permit) Arguments() jcs.Value { return p.call.Arguments }
 
 // Evidence returns the signed call.
 func (p *Permit) Evidence() evidence.Object {
-	call := p.call
+	call := p.call.Object
 	call.Log = nil
 	return call
 }
@@ -61,12 +61,8 @@ func (p *Permit) begin(ctx context.Context) error {
 		stop()
 	}
 	if p.rule.Observe != nil && p.detached {
-		watch, err := jcs.Marshal(p.watch)
-		if err == nil {
-			err = g.vouch(ctx, watchMemo(p.id), watch, p.call.Log.Time+memoSeconds)
-		}
-		if err != nil {
-			g.log.Warn("the call's effect cannot be checked", "authorization_id", p.id, "error", err)
+		if err := storeSigned(ctx, g, watchMemo(p.call.ID), p.watch, p.call.Log.Time+memoSeconds); err != nil {
+			g.log.Warn("the call's effect cannot be checked", "authorization_id", p.call.ID, "error", err)
 		}
 	}
 	if err := cmp.Or(ctx.Err(), context.Cause(g.life)); err != nil || p.detached {
@@ -110,19 +106,20 @@ func (p *Permit) Finish(ctx context.Context, result Result) (*Verdict, error) {
 	g := p.gate
 	defer g.working.Done()
 
-	report := g.watcher.End(g.life, p.rule, p.Evidence(), p.watch, result.observation(p.call))
+	report := g.watcher.End(g.life, p.rule, p.Evidence(), p.watch, result.observation(p.call.ToolCall))
 	if result.Status == Unknown && result.Content == nil && p.contradicts(report) {
-		report = observer.Report{Own: report.Own.With("probe_error", jcs.String("the tool gave no answer, so its effect may be yet to come"))}
+		cause := jcs.String("the tool gave no answer, so its effect may be yet to come")
+		report = observer.Report{Own: report.Own.With("probe_error", cause)}
 	}
 	verifier, observations, err := p.record(context.WithoutCancel(ctx), report)
 	if err != nil {
 		return nil, err
 	}
-	verdict := newVerdict(verifier, p.call, slices.Concat(p.earlier, observations))
+	verdict := newVerdict(verifier, p.call.Object, slices.Concat(p.earlier, observations))
 	if p.rule.Expect != nil || p.rule.Observe != nil || result.Executed != nil {
 		verdict.warn()
-		if r := verdict.Result(); r.Exit() != evidence.ExitPassed {
-			g.log.Warn("call "+r.Verdict(), "tool", r.Tool, "authorization_id", p.id, "reason", r.Reason)
+		if r := verdict.Result(); !r.Verdict().Passed() {
+			g.log.Warn("call "+r.Verdict().String(), "tool", r.Tool, "authorization_id", p.call.ID, "reason", r.Reason)
 		}
 	}
 	return verdict, nil
@@ -135,7 +132,7 @@ func (p *Permit) contradicts(report observer.Report) bool {
 	}
 	seen := report.Own
 	if report.Remote != nil {
-		seen = report.Remote.After.Get("observation")
+		seen = report.Remote.Observation().Seen
 	}
 	holds, err := p.rule.Expect.Eval(p.call.PolicyCall(), seen)
 	return err == nil && !holds
@@ -146,7 +143,7 @@ func (p *Permit) abandon(result Result, why string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second) // for a remote observer
 	p.gate.watcher.Cancel(ctx, p.rule, p.Evidence(), p.watch)
 	cancel()
-	own := result.observation(p.call)
+	own := result.observation(p.call.ToolCall)
 	if p.rule.Expect != nil || p.rule.Observe != nil {
 		own = own.With("probe_error", jcs.String(why)) // or a predicate might call it contradicted
 	}
@@ -154,29 +151,32 @@ func (p *Permit) abandon(result Result, why string) error {
 	return err
 }
 
-// record signs the gate's observation, and logs it with an observer's if that is sound.
+// record signs the gate's observation, and logs it with an independent observer's if that is sound.
 func (p *Permit) record(ctx context.Context, report observer.Report) (*evidence.Verifier, []evidence.Object, error) {
 	g := p.gate
-	s, now := snapshot{p.policy, g.settings.keys()}, time.Now().Unix()
-	verifier := s.verifier()
-	observations := make([]evidence.Object, 1, 2)
+	settings := g.currentKeys()
+	settings.Policy = p.policy
+	verifier := settings.verifier()
+	now := time.Now().Unix()
+	var observations []evidence.Object
 	if report.Remote != nil {
-		if remote, err := bind(verifier, p.call, *report.Remote, now); err == nil {
+		remote, err := checkBound(verifier, p.call.Object, *report.Remote, now)
+		if err == nil {
 			observations = append(observations, remote)
 		} else {
 			report.Own = report.Own.With("probe_error", jcs.String("the observer's answer was refused: "+err.Error()))
 		}
 	}
-	own, err := evidence.Observe(s.observer, p.id, report.Own, now)
+	own, err := evidence.Observe(settings.Observer, p.call.ID, report.Own, now)
 	if err == nil {
-		observations[0] = own
+		observations = slices.Insert(observations, 0, own)
 		entries := make([]ledger.Entry, len(observations))
 		for i := range observations {
 			entries[i] = ledger.Entry{Object: observations[i], Time: now}
 			observations[i].Log = &evidence.Log{Time: now}
 		}
 		if p.detached {
-			entries[0].Forget = openMemo(p.id)
+			entries[0].Effects = []sqlstore.Effect{sqlstore.Memo{Key: openMemo(p.call.ID)}.Remove}
 		}
 		err = g.ledger.Append(ctx, entries...)
 	}
@@ -184,7 +184,7 @@ func (p *Permit) record(ctx context.Context, report observer.Report) (*evidence.
 		return nil, nil, ErrFinished
 	}
 	if err != nil {
-		g.log.Error("result not logged", "authorization_id", p.id, "error", err)
+		g.log.Error("result not logged", "authorization_id", p.call.ID, "error", err)
 		return nil, nil, fmt.Errorf("the call's result could not be logged: %w", err)
 	}
 	return verifier, observations, nil
@@ -192,7 +192,9 @@ func (p *Permit) record(ctx context.Context, report observer.Report) (*evidence.
 
 // Do runs tool if the call is allowed, and logs what came of it. The error is
 // Authorize's, the tool's, or else Finish's. The tool's answer is returned in any case.
-func (g *Gate) Do(ctx context.Context, call Call, tool func(ctx context.Context, arguments jcs.Value) ([]byte, error)) (content []byte, verdict *Verdict, err error) {
+func (g *Gate) Do(
+	ctx context.Context, call Call, tool func(ctx context.Context, arguments jcs.Value) ([]byte, error),
+) (content []byte, verdict *Verdict, err error) {
 	permit, err := g.Authorize(ctx, call)
 	if err != nil {
 		return nil, nil, err

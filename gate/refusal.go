@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tallystick-project/tallystick/internal/approval"
 	"github.com/tallystick-project/tallystick/ledger"
 	"github.com/tallystick-project/tallystick/pic"
 	"github.com/tallystick-project/tallystick/policy"
@@ -47,13 +48,14 @@ func invalid(err error) *Refusal {
 	return &Refusal{Kind: Invalid, Err: err, Message: fmt.Sprintf("The call was not run: %v. Correct it and try again.", err)}
 }
 
-// trouble is the refusal for a failure that is not the call's fault.
-func trouble(err error) *Refusal {
-	if errors.Is(err, ledger.ErrBusy) || errors.Is(err, ledger.ErrQueueFull) {
+// unavailable is the refusal for a failure that is not the call's fault.
+func unavailable(err error) *Refusal {
+	if errors.Is(err, ledger.ErrBusy) || errors.Is(err, approval.ErrQueueFull) {
 		return &Refusal{Kind: Busy, Err: err, Message: fmt.Sprintf("The call was not run: %v. Try again later.", err)}
 	}
 	return &Refusal{Kind: Unavailable, Err: err, Message: fmt.Sprintf(
-		"The call was not run, because Tallystick cannot decide and record calls at present: %v. Tell the user, and try again once that is put right.", err)}
+		"The call was not run, because Tallystick cannot decide and record calls at present: %v. "+
+			"Tell the user, and try again once that is put right.", err)}
 }
 
 func deniedByRule(rule *policy.Rule) *Refusal {
@@ -61,27 +63,41 @@ func deniedByRule(rule *policy.Rule) *Refusal {
 		"The call was not run: it is denied by %v. Do not repeat it or seek the same effect another way; tell the user.", rule)}
 }
 
-func proposalMissing(requiredBy string) *Refusal {
-	return &Refusal{Kind: Denied, Code: string(pic.InvalidRequest), Message: fmt.Sprintf(
-		"The call was not run, because %s requires a PIC/1.0 proposal. Repeat it with one in the argument %s.", requiredBy, ProposalArgument)}
+func undecidable(cause error) *Refusal {
+	return &Refusal{Kind: Denied, Err: cause, Message: fmt.Sprintf(
+		"The call was not run, because the policy cannot judge it: %v. "+
+			"If that is a mistake in the call, correct it; otherwise tell the user.", cause)}
 }
 
-func deniedByPerson(r *ledger.Request, person string) *Refusal {
+func proposalFailed(flaw *pic.Error) *Refusal {
+	return &Refusal{Kind: Denied, Code: string(flaw.Code), Err: flaw, Message: fmt.Sprintf(
+		"The call was not run, because its PIC proposal failed with %s: %s. "+
+			"Correct the proposal if you truthfully can; otherwise tell the user.", flaw.Code, flaw.Message)}
+}
+
+func proposalMissing(requiredBy string) *Refusal {
+	return &Refusal{Kind: Denied, Code: string(pic.InvalidRequest), Message: fmt.Sprintf(
+		"The call was not run, because %s requires a PIC/1.0 proposal. Repeat it with one in the argument %s.",
+		requiredBy, ProposalArgument)}
+}
+
+func deniedByPerson(r *Request, person string) *Refusal {
 	why := person + " denied it"
 	if r.Reason != "" {
 		why += fmt.Sprintf(", saying %q", r.Reason)
 	}
-	return &Refusal{Kind: Denied, RequestID: r.ID, Message: "The call was not run: " + why + ". Do not repeat it unless the user tells you to."}
+	return &Refusal{Kind: Denied, RequestID: r.ID, Message: fmt.Sprintf(
+		"The call was not run: %s. Do not repeat it unless the user tells you to.", why)}
 }
 
-func pending(r *ledger.Request) *Refusal {
-	expires := time.Unix(r.ExpiresAt, 0)
-	return &Refusal{Kind: Pending, RequestID: r.ID, ExpiresAt: expires, Message: fmt.Sprintf(
+func pending(r *Request) *Refusal {
+	return &Refusal{Kind: Pending, RequestID: r.ID, ExpiresAt: r.ExpiresAt, Message: fmt.Sprintf(
 		"The call has not run yet: approval is pending. Ask the user to review it with `tallystick approve %s` before %s. "+
-			"Then repeat the same call, with exactly the same arguments, and it will run once.", r.ID, expires.UTC().Format(time.RFC3339))}
+			"Then repeat the same call, with exactly the same arguments, and it will run once.",
+		r.ID, r.ExpiresAt.UTC().Format(time.RFC3339))}
 }
 
-func expired(r *ledger.Request) *Refusal {
-	return &Refusal{Kind: Expired, RequestID: r.ID, ExpiresAt: time.Unix(r.ExpiresAt, 0), Message: fmt.Sprintf(
+func expired(r *Request) *Refusal {
+	return &Refusal{Kind: Expired, RequestID: r.ID, ExpiresAt: r.ExpiresAt, Message: fmt.Sprintf(
 		"The call was not run: request %s for approval expired before anyone answered. Repeat the same call to ask again.", r.ID)}
 }

@@ -39,13 +39,14 @@ type Executed struct {
 
 func (r Result) check() error {
 	if !slices.Contains([]Status{Succeeded, Failed, Unknown}, r.Status) {
-		return &Refusal{Kind: Invalid, Message: fmt.Sprintf("A result's status is succeeded, failed or unknown, not %.40q.", r.Status)}
+		return &Refusal{Kind: Invalid, Message: fmt.Sprintf(
+			"A result's status is succeeded, failed or unknown, not %.40q.", r.Status)}
 	}
 	return nil
 }
 
 // observation is what the gate has seen for itself.
-func (r Result) observation(call evidence.Object) jcs.Value {
+func (r Result) observation(toolCall jcs.Value) jcs.Value {
 	var digest, executed jcs.Value
 	if r.Content != nil {
 		if canonical, err := jcs.Parse(r.Content); err == nil {
@@ -56,7 +57,7 @@ func (r Result) observation(call evidence.Object) jcs.Value {
 	}
 	if e := r.Executed; e != nil {
 		// A call with no canonical form has the digest of no bytes, which no authorization holds.
-		ran := call.ToolCall.With("name", jcs.String(e.Tool)).With("arguments", liveArguments(e.Arguments))
+		ran := toolCall.With("name", jcs.String(e.Tool)).With("arguments", liveArguments(e.Arguments))
 		executed = jcs.String(jcs.Sum(ran.AppendTo(nil)).String())
 	}
 	return jcs.Object(
@@ -80,10 +81,12 @@ func newVerdict(verifier *evidence.Verifier, call evidence.Object, observations 
 
 // warn sets the notice.
 func (v *Verdict) warn() {
-	switch r := v.Result(); {
+	r := v.Result()
+	switch {
 	case r.Outcome == bridge.Contradicted:
-		v.Notice = "Tallystick checked this call's effect, and it is contradicted: " + r.Message + ". Do not report the call as done; tell the user."
-	case r.Exit() == evidence.ExitMismatch:
+		v.Notice = "Tallystick checked this call's effect, and it is contradicted: " + r.Message +
+			". Do not report the call as done; tell the user."
+	case r.Verdict() == evidence.VerdictMismatch:
 		v.Notice = "Tallystick recorded a mismatch: " + r.Message + ". Tell the user."
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/tallystick-project/tallystick/internal/approval"
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/trust"
 )
@@ -15,13 +16,13 @@ const roundWindow = time.Hour
 
 // A round is a call that stopped to ask for input, and may be continued once.
 type round struct {
-	ID        string   `json:"id"`
-	Approval  approval `json:"approval"`
-	ExpiresAt int64    `json:"expires_at"`
+	ID        string     `json:"id"`
+	First     firstRound `json:"approval"`
+	ExpiresAt int64      `json:"expires_at"`
 }
 
-// An approval is the authorization that began a series of rounds.
-type approval struct {
+// A firstRound is the authorization that began a series of rounds.
+type firstRound struct {
 	ID     string `json:"id"`
 	KeyID  string `json:"kid"`
 	Impact string `json:"impact"`
@@ -36,49 +37,47 @@ func (p *Permit) Suspend(ctx context.Context, requestState jcs.Value, content []
 		return err
 	}
 	defer p.gate.working.Done()
-	if err := p.abandon(Result{Status: Unknown, Content: content}, "the tool asked for input, so this round has no outcome"); err != nil {
-		return err
-	}
-	if err := requestState.Check(); err != nil && !requestState.IsZero() {
-		return err
-	}
-	expiresAt := time.Now().Add(roundWindow).Unix()
-	memo, err := jcs.Marshal(round{p.id, p.approval, expiresAt})
+	err := p.abandon(Result{Status: Unknown, Content: content}, "the tool asked for input, so this round has no outcome")
 	if err != nil {
 		return err
 	}
-	return p.gate.vouch(ctx, roundMemo(p.call.Server(), p.call.Tool(), p.Arguments(), requestState), memo, expiresAt)
+	if err := requestState.Check(); err != nil {
+		return err
+	}
+	suspended := round{ID: p.call.ID, First: p.first, ExpiresAt: time.Now().Add(roundWindow).Unix()}
+	name := roundMemo(p.call.Server, p.call.Tool, p.call.Arguments, requestState)
+	return storeSigned(ctx, p.gate, name, suspended, suspended.ExpiresAt)
 }
 
+// findRound returns the suspended round that the call continues, or nil.
 func (a *attempt) findRound(ctx context.Context) (*round, error) {
 	c := &a.call
 	if a.standsAlone || c.InputResponses.IsZero() && c.RequestState.IsZero() {
 		return nil, nil
 	}
-	r, err := recall[round](ctx, a.Ledger(), a.trust, roundMemo(c.Server, c.Tool, liveArguments(c.Arguments), c.RequestState))
+	name := roundMemo(c.Server, c.Tool, liveArguments(c.Arguments), c.RequestState)
+	r, err := loadSigned[round](ctx, a.Gate, a.settings.Trust, name)
 	if r == nil || r.ExpiresAt <= time.Now().Unix() {
 		return nil, err
 	}
 	return r, nil
 }
 
-// nextID returns the id for a new authorization. That of a later round follows
-// from the round before, so the ledger's refusal of a spent id makes it single-use.
+// nextID returns the authorization_id of the next round. As it follows from this
+// round's, the ledger's refusal of a spent id lets a round be continued only once.
 func (r *round) nextID() string {
-	if r == nil {
-		return newID()
-	}
 	return uuid.NewSHA1(uuid.NameSpaceURL, []byte("tallystick:round:"+r.ID)).String()
 }
 
 // mayContinue reports whether a person, who could still approve the call as it
 // is rated now, approved its first round, and the policy's key may sign this one.
 func (a *attempt) mayContinue() bool {
-	began, tools := a.previous.Approval, []string{a.call.Tool}
-	person, err := personKey(a.trust, began.KeyID, time.Now().Unix(), a.authorizer)
-	if err != nil || began.Impact != a.rule.Impact || person.MayAllow(tools, impacts(a.unsigned)) != nil {
+	first := a.previous.First
+	tools := []string{a.call.Tool}
+	person, err := approval.PersonKey(a.settings.Trust, first.KeyID, time.Now().Unix(), a.settings.Authorizer)
+	if err != nil || first.Impact != a.rule.Impact || person.MayAllow(tools, a.unsigned.Impacts()) != nil {
 		return false
 	}
-	own, err := a.trust.Key(a.authorizer.ID(), trust.Authorizer)
-	return err == nil && own.MayAllow(tools, impacts(a.unsigned)) == nil
+	own, err := a.settings.Trust.Key(a.settings.Authorizer.ID(), trust.Authorizer)
+	return err == nil && own.MayAllow(tools, a.unsigned.Impacts()) == nil
 }

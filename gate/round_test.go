@@ -15,7 +15,7 @@ import (
 func (f *fixture) suspend(p *gate.Permit, state string) gate.Call {
 	f.t.Helper()
 	testkit.Check(f.t, p.Suspend(f.t.Context(), jcs.String(state), []byte(`{"resultType":"input_required"}`)))
-	return gate.Call{Tool: p.Evidence().Tool(), Arguments: p.Arguments(), RequestState: jcs.String(state), InputResponses: jcs.Object(jcs.M("sure", jcs.Bool(true)))}
+	return gate.Call{Tool: p.Evidence().Call().Tool, Arguments: p.Arguments(), RequestState: jcs.String(state), InputResponses: jcs.Object(jcs.M("sure", jcs.Bool(true)))}
 }
 
 func TestLaterRoundsRunOnceUnderTheFirstApproval(t *testing.T) {
@@ -55,7 +55,7 @@ func TestRoundThatIsNotTheApprovedOneAsksAgain(t *testing.T) {
 				f.approve(f.queue(payment()))
 				next := f.suspend(f.permitted(payment()), "s1")
 				change(f, &next)
-				contains(t, f.review(f.queue(next)).Extra.String(), `"sure":true`)
+				contains(t, f.review(f.queue(next)).Extra().String(), `"sure":true`)
 			})
 		})
 	}

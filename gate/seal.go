@@ -10,7 +10,9 @@ import (
 
 	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/internal/executable"
+	"github.com/tallystick-project/tallystick/internal/sqlstore"
 	"github.com/tallystick-project/tallystick/jcs"
+	"github.com/tallystick-project/tallystick/ledger"
 	"github.com/tallystick-project/tallystick/trace"
 )
 
@@ -18,20 +20,73 @@ const (
 	sealEvery        = 10 * time.Second
 	oneShotSealEvery = time.Minute // sealing hashes the binary, which takes longer than a decision
 	exitSealTimeout  = 10 * time.Second
+
+	// maxSealed is the number of calls that one commit of records covers.
+	maxSealed = 1000
 )
 
-// seal cites in TRACE records every dispatched call that none cites yet.
+// seal logs TRACE records for the dispatched calls that none cites yet, whoever logged them.
+// If another gate seals those calls first, our records are dropped, so each call is cited once.
 func (g *Gate) seal(ctx context.Context) error {
-	executor := g.settings.keys().executor
-	return g.ledger.Seal(ctx, func(policy jcs.Digest, calls []trace.Call) (record evidence.Object, err error) {
-		run := trace.Run{PolicyHash: policy, Enforced: true, Model: g.config.Model, Calls: calls}
-		if run.BinaryDigest, err = executable.Digest(); err != nil {
-			return record, err
+	store := g.ledger.Store()
+	head, err := store.Head(ctx)
+	if err != nil {
+		return err
+	}
+	goal := head.Size
+	for {
+		start, end, err := store.DispatchedRange(ctx, head.Sealed, goal, maxSealed)
+		if err != nil || start == end {
+			return err
 		}
-		run.IssuedAt = time.Now().Unix()
-		record.Trace, record.ToolTranscript, err = trace.Sign(executor, run)
-		return record, err
+		records, err := g.signRecords(ctx, start, end)
+		if err != nil {
+			return err
+		}
+		records[0].Effects = []sqlstore.Effect{sqlstore.AdvanceSealed(head.Sealed, end)}
+		if err := g.ledger.Append(ctx, records...); err != nil && !errors.Is(err, sqlstore.ErrSealed) {
+			return err
+		}
+		if head, err = store.Head(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// signRecords returns a record for each policy under which the calls in a range of entries ran.
+// They are proved against the checkpoint first, so that no record signs over an edit.
+func (g *Gate) signRecords(ctx context.Context, start, end int64) ([]ledger.Entry, error) {
+	executor := g.currentKeys().Executor
+	var policies []jcs.Digest
+	calls := map[jcs.Digest][]trace.Call{}
+	err := g.ledger.ProveDispatched(ctx, start, end, func(call *evidence.Call, policy jcs.Digest) {
+		if calls[policy] == nil {
+			policies = append(policies, policy)
+		}
+		calls[policy] = append(calls[policy], call.Citation())
 	})
+	if err != nil {
+		return nil, err
+	}
+	if policies == nil {
+		return nil, fmt.Errorf("%w: its index lists calls that it does not hold", ledger.ErrCorrupt)
+	}
+	binary, err := executable.Digest()
+	if err != nil {
+		return nil, err
+	}
+	records := make([]ledger.Entry, len(policies))
+	for i, policy := range policies {
+		now := time.Now().Unix()
+		record, transcript, err := trace.Sign(executor, trace.Run{
+			IssuedAt: now, PolicyHash: policy, Enforced: true, BinaryDigest: binary, Model: g.config.Model, Calls: calls[policy],
+		})
+		if err != nil {
+			return nil, err
+		}
+		records[i] = ledger.Entry{Object: evidence.Object{Trace: record, ToolTranscript: transcript}, Time: now}
+	}
+	return records, nil
 }
 
 // sealRegularly starts with whatever a crash has left unsealed.
@@ -59,9 +114,13 @@ func (g *Gate) sealAtExit() error {
 	return nil
 }
 
-// takeTurnToSeal goes by the time of a file that one-shot gates share.
+// takeTurnToSeal goes by the time of a file that one-shot gates share. Without a directory, each one seals.
 func (g *Gate) takeTurnToSeal() bool {
-	marker, now := filepath.Join(string(g.dir), "sealed"), time.Now()
+	if g.config.Dir == "" {
+		return true
+	}
+	marker := filepath.Join(g.config.Dir, "sealed")
+	now := time.Now()
 	if info, err := os.Stat(marker); err == nil && now.Sub(info.ModTime()).Abs() < oneShotSealEvery {
 		return false
 	}

@@ -1,149 +1,86 @@
 package gate
 
 import (
-	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"os"
-	"sync"
-	"sync/atomic"
-	"syscall"
+	"time"
 
 	"github.com/tallystick-project/tallystick/evidence"
-	"github.com/tallystick-project/tallystick/internal/statedir"
-	"github.com/tallystick-project/tallystick/internal/textfile"
+	"github.com/tallystick-project/tallystick/pic"
 	"github.com/tallystick-project/tallystick/policy"
 	"github.com/tallystick-project/tallystick/trust"
 )
 
-// A snapshot is the state directory at one moment.
-type snapshot struct {
-	policy *policy.Policy
-	keyring
+// Settings are the rules and keys that a gate works with. A signer's key may live anywhere: see [trust.NewSigner].
+type Settings struct {
+	Policy *policy.Policy
+	Trust  *trust.Store
+
+	Executor   *trust.Signer // signs the log and its TRACE records
+	Observer   *trust.Signer // signs what the gate sees; by default the Executor
+	Authorizer *trust.Signer // signs the decisions of allow and deny rules
+
+	// PIC has the keyring and the policy for PIC proposals. It may be left zero.
+	PIC pic.Options
+
+	dir *followedDir // for a gate that Open started, which keeps its settings up to date
 }
 
-type keyring struct {
-	trust              *trust.Store
-	executor, observer *trust.Signer // the gate's key, in its two roles
-	authorizer         *trust.Signer // the policy's key
-}
-
-func (s snapshot) verifier() *evidence.Verifier {
-	return &evidence.Verifier{Trust: s.trust, Policy: s.policy, Executor: s.executor.Identity()}
-}
-
-// inService notices a key whose not_after has passed since it was loaded.
-func (k keyring) inService(now int64) error {
-	for role, signer := range map[trust.Role]*trust.Signer{trust.Executor: k.executor, trust.Authorizer: k.authorizer} {
-		key, err := k.trust.Key(signer.ID(), role)
-		if err == nil {
-			err = key.InService(now)
-		}
+// check refuses signers whose signatures no verifier with this trust store would accept now.
+func (s Settings) check() error {
+	if s.Policy == nil || s.Executor == nil || s.Authorizer == nil {
+		return errors.New("a gate needs a policy, an executor and an authorizer")
+	}
+	signers := map[trust.Role]*trust.Signer{trust.Executor: s.Executor, trust.Observer: s.Observer, trust.Authorizer: s.Authorizer}
+	for role, signer := range signers {
+		key, err := s.Trust.Key(signer.ID(), role)
 		if err != nil {
+			return err
+		}
+		if !key.PublicKey().Equal(signer.PublicKey()) || key.Identity() != "" && key.Identity() != signer.Identity() {
+			return fmt.Errorf("the trust store has another key or identity under the %s's kid, %q", role, signer.ID())
+		}
+		if err := key.InService(time.Now().Unix()); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// settings follows policy.yaml and trust.json. It compares their content, since
-// an edit need not change a file's size or time.
-type settings struct {
-	dir    statedir.Dir
-	onKeys func(executor *trust.Signer, store *trust.Store)
-
-	mu                    sync.Mutex
-	policyFile, trustFile followedFile
-	good                  snapshot // the last that loaded, of each file
+func (s Settings) verifier() *evidence.Verifier {
+	return &evidence.Verifier{Trust: s.Trust, Policy: s.Policy, Executor: s.Executor.Identity()}
 }
 
-func newSettings(dir statedir.Dir) *settings {
-	s := &settings{dir: dir, onKeys: func(*trust.Signer, *trust.Store) {}}
-	s.policyFile.path, s.policyFile.load = dir.PolicyPath(), s.loadPolicy
-	s.trustFile.path, s.trustFile.load = dir.TrustPath(), s.loadKeys
-	return s
+// currentSettings returns the settings of this moment. With an error, it returns the last that were good.
+func (g *Gate) currentSettings() (Settings, error) {
+	if dir := g.initial.dir; dir != nil {
+		return dir.refresh(&dir.trustFile, &dir.policyFile)
+	}
+	return g.initial, nil
 }
 
-// current returns what the files say now. With an error, it returns what they said before.
-func (s *settings) current() (snapshot, error) { return s.refresh(&s.trustFile, &s.policyFile) }
-
-// keys is for logging what has already happened, which a broken file must not prevent.
-func (s *settings) keys() keyring {
-	now, _ := s.refresh(&s.trustFile)
-	return now.keyring
+// currentKeys is for logging what has already happened, which a broken file must not prevent.
+// Its Policy may be out of date.
+func (g *Gate) currentKeys() Settings {
+	if dir := g.initial.dir; dir != nil {
+		settings, _ := dir.refresh(&dir.trustFile)
+		return settings
+	}
+	return g.initial
 }
 
-func (s *settings) refresh(files ...*followedFile) (now snapshot, err error) {
-	var arrived [2]uint64
-	for i, file := range files {
-		arrived[i] = file.reads.Load()
+// ProposalOptions returns the options under which the gate verifies a proposal.
+func (g *Gate) ProposalOptions() (pic.Options, error) {
+	if dir := g.initial.dir; dir != nil {
+		return dir.pic.Load()
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for i, file := range files {
-		// A read that began after the caller arrived is as good as its own.
-		if file.reads.Load() == arrived[i] {
-			file.reads.Add(1)
-			file.err = file.read()
-		}
-		err = cmp.Or(err, file.err)
-	}
-	return s.good, err
+	return g.initial.PIC, nil
 }
 
-func (s *settings) loadPolicy(content []byte) error {
-	p, err := policy.Parse(s.dir.PolicyPath(), content)
-	if err == nil {
-		s.good.policy = p
+// picPolicy spares a call without a proposal the reading of PIC's keyring.
+func (g *Gate) picPolicy() (*pic.Policy, error) {
+	if dir := g.initial.dir; dir != nil {
+		return dir.pic.LoadPolicy()
 	}
-	return err
-}
-
-// loadKeys reads the private keys again too, since a rotation ends by changing the store.
-func (s *settings) loadKeys(content []byte) error {
-	var k keyring
-	var err error
-	k.trust, err = trust.ParseStore(content)
-	if err != nil {
-		return fmt.Errorf("%s: %w", s.dir.TrustPath(), err)
-	}
-	var errs [3]error
-	k.executor, errs[0] = s.dir.Signer(k.trust, statedir.GateKey, trust.Executor, nil)
-	k.observer, errs[1] = s.dir.Signer(k.trust, statedir.GateKey, trust.Observer, nil)
-	k.authorizer, errs[2] = s.dir.Signer(k.trust, statedir.PolicyKey, trust.Authorizer, nil)
-	if err = cmp.Or(errs[:]...); err == nil {
-		s.good.keyring = k
-	}
-	// Even with an error: the ledger must learn that its key was revoked.
-	s.onKeys(s.good.executor, k.trust)
-	return err
-}
-
-type followedFile struct {
-	path  string
-	load  func(content []byte) error
-	reads atomic.Uint64 // how many have begun
-
-	err     error // of the last read
-	loaded  bool  // content is in force
-	content []byte
-	scratch bytes.Buffer
-}
-
-func (f *followedFile) read() error {
-	file, err := os.OpenFile(f.path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // spares four system calls, and never waits on a pipe
-	if err != nil {
-		return err
-	}
-	f.scratch.Reset()
-	_, err = f.scratch.ReadFrom(io.LimitReader(file, textfile.MaxSize+1))
-	if err = errors.Join(err, file.Close()); err != nil || f.loaded && bytes.Equal(f.scratch.Bytes(), f.content) {
-		return err
-	}
-	f.content = bytes.Clone(f.scratch.Bytes())
-	err = f.load(f.content)
-	f.loaded = err == nil
-	return err
+	return g.initial.PIC.Policy, nil
 }

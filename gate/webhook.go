@@ -14,7 +14,6 @@ import (
 
 	"github.com/tallystick-project/tallystick/internal/display"
 	"github.com/tallystick-project/tallystick/jcs"
-	"github.com/tallystick-project/tallystick/ledger"
 )
 
 const (
@@ -23,7 +22,7 @@ const (
 	drainTimeout    = time.Second // clients allow a gateway two seconds to exit
 )
 
-// A webhook announces new requests, at most once each and on nobody's time but its own.
+// A webhook announces each new request at most once, in the background, so that it never delays a call.
 // Its URL is a credential, and so stays out of errors and logs.
 type webhook struct {
 	url     string
@@ -46,11 +45,12 @@ func newWebhook(address string, log *slog.Logger) (*webhook, error) {
 	return w, nil
 }
 
-func (w *webhook) announce(r *ledger.Request) {
+func (w *webhook) announce(r *Request) {
 	if w == nil {
 		return
 	}
-	id, body := r.ID, announcement(r)
+	id := r.ID // the goroutine must not keep the arguments alive
+	body := announcement(r)
 	select {
 	case w.slots <- struct{}{}:
 		w.posting.Go(func() {
@@ -65,17 +65,18 @@ func (w *webhook) announce(r *ledger.Request) {
 }
 
 // announcement has the shape that Slack takes. It holds no arguments and no intent.
-func announcement(r *ledger.Request) []byte {
-	subject := code(r.Tool)
+func announcement(r *Request) []byte {
+	subject := slackCode(r.Tool)
 	if r.Server != "" {
-		subject += " on " + code(r.Server)
+		subject += " on " + slackCode(r.Server)
 	}
-	message := fmt.Sprintf("Approval needed: %s, impact %s. To review it: `tallystick approve %s`", subject, code(r.Impact), r.ID)
+	message := fmt.Sprintf("Approval needed: %s, impact %s. To review it: `tallystick approve %s`",
+		subject, slackCode(r.Impact), r.ID)
 	return jcs.Object(jcs.M("text", jcs.String(message))).AppendTo(nil)
 }
 
-// code makes a name inert: escaping stops mentions and disguised links, and a code span other markup.
-func code(name string) string {
+// slackCode makes a name inert: escaping stops mentions and disguised links, and a code span other markup.
+func slackCode(name string) string {
 	escape := strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "`", "'")
 	return "`" + escape.Replace(display.Abridge(display.Line(name), 80)) + "`"
 }

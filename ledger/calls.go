@@ -1,169 +1,153 @@
 package ledger
 
 import (
-	"cmp"
 	"context"
-	"database/sql"
 	"errors"
-	"math"
+	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/internal/sqlstore"
 	"github.com/tallystick-project/tallystick/jcs"
 )
 
-// A Call is a line of the ledger's index. Nothing in it has been verified.
-type Call struct {
-	Cursor     int64 // the entry's index plus one, for Filter.Before and After
-	ID         string
-	Tool       string // cut short at 256 bytes, like Server
-	Server     string
-	Time       int64
-	Decision   bridge.Decision
-	Dispatched bool
-}
+type (
+	// A Listing is what the ledger's index says of a call: its Cursor, ID, Tool, Server,
+	// Time, Decision and whether it was Dispatched. Nothing in it has been verified.
+	Listing = sqlstore.Listing
+	// A Filter selects calls by ID, Tool, Server, Search, Decision, time (Since and
+	// Until) and cursor (Before and After), up to a Limit, which is 50 if not set.
+	Filter = sqlstore.Filter
+)
 
-// A Filter selects the calls that meet all its non-zero fields.
-type Filter struct {
-	ID            string
-	Tool          string // * stands for any text; ASCII case is ignored
-	Server        string
-	Search        string // text in the id, the call or its declaration; ASCII case is ignored
-	Decision      bridge.Decision
-	Since, Until  int64 // logged at or after, and at or before
-	Before, After int64 // cursors, both exclusive
-	Limit         int   // 50 if not set
-
-	from, to int64 // set by Follow: the call has an entry in this range
-}
-
-// Calls lists calls, newest first. For the next page, set Before to the last
-// one's Cursor.
-func (l *Ledger) Calls(ctx context.Context, f Filter) ([]Call, error) {
+// Calls lists calls, newest first. For the next page, set Before to the last one's Cursor.
+func (l *Ledger) Calls(ctx context.Context, f Filter) ([]Listing, error) {
 	if f.Limit <= 0 {
 		f.Limit = 50
 	}
 	if f.Search == "" {
-		return l.candidates(ctx, f, true)
+		return l.db.Calls(ctx, f, 0, 0)
 	}
-	// A search reads the entries themselves. It goes back by growing windows, but
-	// forward within each, since a disk reads backwards many times slower.
-	h, err := readHead(ctx, l, "")
-	var calls []Call
-	end := min(h.size, cmp.Or(f.Before, math.MaxInt64)-1)
-	for span, window := int64(512), f; err == nil && end > f.After && len(calls) < f.Limit; span = min(2*span, 1<<16) {
-		window.After, window.Before, window.Limit = max(end-span, f.After), end+1, f.Limit-len(calls)
-		var found []Call
-		found, err = l.matches(ctx, window)
-		calls, end = append(calls, found...), window.After
-	}
-	return calls, err
-}
-
-// Follow gives emit each call when it is logged and again when it is observed,
-// starting after the cursor f.After, until ctx ends or emit fails.
-func (l *Ledger) Follow(ctx context.Context, f Filter, emit func([]Call) error) error {
-	f.Limit, f.to, f.After = 256, f.After, 0
-	for {
-		h, err := l.await(ctx, func(h head) bool { return h.size > f.to })
-		if err != nil {
-			return err
-		}
-		f.from, f.to = f.to, min(h.size, f.to+int64(f.Limit))
-		page, err := l.matches(ctx, f)
-		if err == nil && len(page) > 0 {
-			slices.Reverse(page)
-			err = emit(page)
-		}
-		if err != nil {
-			return err
-		}
-	}
-}
-
-// matches returns the newest calls that meet f, which must span a bounded range.
-func (l *Ledger) matches(ctx context.Context, f Filter) (calls []Call, err error) {
-	candidates, err := l.candidates(ctx, f, false)
+	head, err := l.db.Head(ctx)
 	if err != nil {
 		return nil, err
 	}
-	for _, c := range slices.Backward(candidates) {
-		if f.Search != "" {
-			// One that cannot be read is listed, so that it gets noticed.
-			switch o, err := l.entry(ctx, c.Cursor-1); {
-			case err == nil && !mentions(o, f.Search):
-				continue
-			case err != nil && !errors.Is(err, ErrCorrupt):
-				return nil, err
-			}
+	end := head.Size
+	if f.Before != 0 {
+		end = min(end, f.Before-1)
+	}
+	// A search reads the entries themselves. It goes back by growing windows, but
+	// forward within each, since a disk reads backwards many times slower.
+	var calls []Listing
+	for span := int64(512); end > f.After && len(calls) < f.Limit; span = min(2*span, 1<<16) {
+		window := f
+		window.After = max(end-span, f.After)
+		window.Before = end + 1
+		window.Limit = f.Limit - len(calls)
+		found, err := l.matches(ctx, window, 0, 0)
+		if err != nil {
+			return nil, err
 		}
-		if calls = append(calls, c); len(calls) == f.Limit {
-			break
-		}
+		calls = append(calls, found...)
+		end = window.After
 	}
 	return calls, nil
 }
 
-// candidates is exact but for Search, whose start it finds anywhere in an entry.
-// It returns the newest f.Limit, or else all of them, oldest first.
-func (l *Ledger) candidates(ctx context.Context, f Filter, newest bool) (calls []Call, err error) {
-	query, args := f.sql(l.store.dialect().like)
-	if query += " ORDER BY idx"; newest {
-		args = append(args, f.Limit)
-		query += " DESC LIMIT $" + strconv.Itoa(len(args))
-	}
-	err = l.stream(ctx, query, args, func(rows *sql.Rows) error {
-		var c Call
-		err := rows.Scan(&c.Cursor, &c.ID, &c.Tool, &c.Server, &c.Time, &c.Decision, &c.Dispatched)
-		calls = append(calls, c)
-		return err
-	})
-	return calls, err
-}
-
-// sql reads the narrow index of calls alone, unless there is a Search.
-func (f Filter) sql(like string) (query string, args []any) {
-	query = `SELECT idx + 1, id, tool, server, time, decision, dispatched FROM tallystick_entries WHERE spends = 1`
-	where := func(used bool, condition string, arg any) {
-		if used {
-			args = append(args, arg)
-			query += " AND " + strings.Replace(condition, "?", "$"+strconv.Itoa(len(args)), 1)
+// Follow gives emit each call when it is logged and again when it is observed,
+// starting after the cursor f.After, until ctx ends or emit fails.
+func (l *Ledger) Follow(ctx context.Context, f Filter, emit func([]Listing) error) error {
+	start := f.After
+	f.After = 0
+	f.Limit = 256
+	for {
+		head, err := l.db.Await(ctx, func(h sqlstore.Head) bool { return h.Size > start })
+		if err != nil {
+			return err
+		}
+		end := min(head.Size, start+int64(f.Limit))
+		page, err := l.matches(ctx, f, start, end)
+		if err != nil {
+			return err
+		}
+		start = end
+		if len(page) == 0 {
+			continue
+		}
+		slices.Reverse(page)
+		if err := emit(page); err != nil {
+			return err
 		}
 	}
-	if f.to != 0 {
-		query, args = query+` AND id IN (SELECT id FROM tallystick_entries WHERE idx >= $1 AND idx < $2)`, []any{f.from, f.to}
-	}
-	literal := strings.NewReplacer("!", "!!", "%", "!%", "_", "!_")
-	like += " ? ESCAPE '!'"
-	where(f.Before != 0, "idx < ?", f.Before-1)
-	where(f.After != 0, "idx >= ?", f.After)
-	where(f.ID != "", "id = ?", label(f.ID, math.MaxInt))
-	where(f.Server != "", "server = ?", label(f.Server, maxLabel))
-	where(f.Decision != "", "decision = ?", label(string(f.Decision), maxLabel))
-	where(f.Since != 0, "time >= ?", f.Since)
-	where(f.Until != 0, "time <= ?", f.Until)
-	where(f.Tool != "", "tool "+like, strings.ReplaceAll(literal.Replace(label(f.Tool, maxLabel)), "*", "%"))
-	search := asStored(f.Search) // its start will do, as SQLite limits a pattern's length
-	where(f.Search != "", "object "+like, "%"+literal.Replace(strings.ToValidUTF8(search[:min(len(search), maxLabel)], ""))+"%")
-	return query, args
 }
 
-// asStored spells text as it stands inside a canonical JSON string.
-func asStored(text string) string {
-	quoted := jcs.String(strings.ToValidUTF8(text, "\uFFFD")).String()
-	return quoted[1 : len(quoted)-1]
+// matches returns the newest calls that meet f. Either f's cursors, or start and end, must bound the range.
+func (l *Ledger) matches(ctx context.Context, f Filter, start, end int64) (calls []Listing, err error) {
+	// Spell the text as it stands inside a canonical JSON string.
+	quoted := jcs.String(strings.ToValidUTF8(f.Search, "\uFFFD")).String()
+	f.Search = quoted[1 : len(quoted)-1]
+	unlimited := f
+	unlimited.Limit = 0
+	candidates, err := l.db.Calls(ctx, unlimited, start, end)
+	if err != nil {
+		return nil, err
+	}
+	for _, c := range slices.Backward(candidates) {
+		if len(calls) == f.Limit {
+			break
+		}
+		if f.Search != "" {
+			o, err := l.entry(ctx, c.Cursor-1)
+			if err == nil && !mentions(o, f.Search) {
+				continue
+			}
+			if err != nil && !errors.Is(err, ErrCorrupt) { // one that cannot be read is listed, so that it gets noticed
+				return nil, err
+			}
+		}
+		calls = append(calls, c)
+	}
+	return calls, nil
 }
 
 // mentions tells a real match from one in a signature, a digest or the format's own words.
 func mentions(o evidence.Object, text string) bool {
-	text = strings.ToLower(asStored(text))
+	text = strings.ToLower(text)
 	for _, part := range []string{o.AuthorizationID(), o.ToolCall.String(), o.Declaration.String()} {
 		if strings.Contains(strings.ToLower(part), text) {
 			return true
 		}
 	}
 	return false
+}
+
+// Entries returns a call and its observations in the order logged, unverified, or ErrNotFound.
+func (l *Ledger) Entries(ctx context.Context, id string) ([]evidence.Object, error) {
+	rows, err := l.db.RowsOf(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	if rows == nil {
+		return nil, errNoCall(id)
+	}
+	entries := make([]evidence.Object, len(rows))
+	for i, row := range rows {
+		if entries[i], err = parseEntry(row.Object); err != nil {
+			return nil, err
+		}
+	}
+	return entries, nil
+}
+
+func errNoCall(id string) error {
+	return fmt.Errorf("call %q is %w", sqlstore.Label(id, sqlstore.MaxLabel), ErrNotFound)
+}
+
+func (l *Ledger) entry(ctx context.Context, index int64) (evidence.Object, error) {
+	object, err := l.db.Object(ctx, index)
+	if err != nil {
+		return evidence.Object{}, err
+	}
+	return parseEntry(object)
 }

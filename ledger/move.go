@@ -1,11 +1,13 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 
+	"github.com/tallystick-project/tallystick/internal/sqlstore"
 	"github.com/tallystick-project/tallystick/trust"
 )
 
@@ -16,77 +18,80 @@ import (
 // This ledger stays readable, but refuses every later write, so that the log
 // cannot fork. After a failure, repeat Move with the same location.
 func (l *Ledger) Move(ctx context.Context, location string, store *trust.Store) (Head, error) {
-	to, err := connect(location)
+	to, err := sqlstore.Connect(location)
 	if err != nil {
 		return Head{}, err
 	}
 	defer to.Close()
-	switch err := to.checkVersion(ctx); {
-	case err == nil:
-		return Head{}, fmt.Errorf("%s: %w", to, ErrExists)
-	case !errors.Is(err, ErrNoLedger):
-		return Head{}, fmt.Errorf("%s: %w", to, err)
+	_, err = to.StoredVersion(ctx)
+	if !errors.Is(err, ErrNoLedger) {
+		return Head{}, fmt.Errorf("%s: %w", to, cmp.Or(err, ErrExists))
 	}
-	var copied head
+	var copied Head
 	// The source commits first. A crash between the two commits leaves a source
 	// that is closed to writers and no copy, never two live ledgers.
-	err = to.create(ctx, func(dst *session) error {
-		return l.transact(ctx, func(src *session) error {
-			h, err := readHead(ctx, src, l.store.dialect().lockHead)
-			if err != nil {
+	err = to.Migrate(ctx, func(dst *sqlstore.Tx, from int) error {
+		if from != 0 {
+			return ErrExists
+		}
+		return l.db.WriteEvenIfMoved(ctx, func(src *sqlstore.Tx) error {
+			if src.Head.Moved != "" && src.Head.Moved != to.String() {
+				return src.Head.CheckInService()
+			}
+			dst.Head = src.Head
+			dst.Head.Moved = ""
+			src.Head.Moved = to.String()
+			copied = Head{src.Head.Checkpoint, src.Head.Size}
+			if err := copyLog(ctx, dst, src, store); err != nil {
 				return err
 			}
-			if h.moved != "" && h.moved != to.String() {
-				return h.inService()
-			}
-			copied, h.moved = h, to.String()
-			copied.moved = ""
-			if err := copyLedger(ctx, dst, src, copied, store); err != nil {
-				return err
-			}
-			return src.saveHead(ctx, h, true)
+			return dst.CopyOthers(ctx, src)
 		})
 	})
-	if err == nil && copied.checkpoint == "" {
+	if err == nil && copied.Checkpoint == "" {
 		err = ErrExists // made since the check above
 	}
 	if err != nil {
 		return Head{}, fmt.Errorf("moving to %s: %w", to, err)
 	}
-	return Head{copied.checkpoint, copied.size}, nil
+	return copied, nil
 }
 
-func copyLedger(ctx context.Context, dst, src *session, h head, store *trust.Store) error {
-	signed, err := tree{}.advance(h, store, storedHashes(ctx, src))
+// copyLog builds each row afresh from its entry, and checks that together they give the signed root.
+func copyLog(ctx context.Context, dst, src *sqlstore.Tx, store *trust.Store) error {
+	signed, err := tree{}.advance(src.Head, store, src.Hashes(ctx))
 	if err != nil {
 		return err
 	}
 	var rebuilt tree
-	var batch []row
-	var bytes int
+	var batch []sqlstore.Row
+	var batchBytes int
 	flush := func() error {
-		err := dst.store.insert(ctx, dst, batch)
+		err := dst.Insert(ctx, batch)
 		if errors.Is(err, ErrSpent) {
 			return fmt.Errorf("%w: it logs an authorization twice", ErrCorrupt)
 		}
-		batch, bytes = batch[:0], 0
+		batch = batch[:0]
+		batchBytes = 0
 		return err
 	}
-	if err := scan(ctx, src.read, h.size+1, func(policy, object []byte) error {
-		o, err := parseEntry(object)
+	err = src.Scan(ctx, 0, signed.Size+1, func(row *sqlstore.Row) error {
+		o, err := parseEntry(row.Object)
 		if err != nil {
 			return err
 		}
-		d, err := newDraft(o, append([]byte(nil), policy...))
+		d, err := newDraft(o, slices.Clone(row.Policy))
 		if err != nil {
 			return fmt.Errorf("%w: %w", ErrCorrupt, err)
 		}
 		batch = append(batch, d.place(&rebuilt))
-		if bytes += len(object); len(batch) < maxBatch && bytes < maxBatchBytes {
+		batchBytes += len(row.Object)
+		if len(batch) < maxBatch && batchBytes < maxBatchBytes {
 			return nil
 		}
 		return flush()
-	}); err != nil {
+	})
+	if err != nil {
 		return err
 	}
 	if err := flush(); err != nil {
@@ -95,31 +100,5 @@ func copyLedger(ctx context.Context, dst, src *session, h head, store *trust.Sto
 	if rebuilt.edge.Root() != signed.Root {
 		return fmt.Errorf("%w: its entries do not match its checkpoint", ErrCorrupt)
 	}
-	for _, table := range []string{"tallystick_requests", "tallystick_memos"} {
-		if err := copyTable(ctx, dst, src, table); err != nil {
-			return err
-		}
-	}
-	if err := dst.insertHead(ctx, h.checkpoint); err != nil {
-		return err
-	}
-	return dst.saveHead(ctx, h, false)
-}
-
-func copyTable(ctx context.Context, dst, src *session, table string) error {
-	return src.read(ctx, `SELECT * FROM `+table, nil, func(rows *sql.Rows) error {
-		columns, err := rows.Columns()
-		if err != nil {
-			return err
-		}
-		values, into := make([]any, len(columns)), make([]any, len(columns))
-		for i := range columns {
-			into[i] = &values[i]
-		}
-		if err := rows.Scan(into...); err != nil {
-			return err
-		}
-		_, err = dst.exec(ctx, `INSERT INTO `+table+` VALUES `+placeholders(len(values)), values...)
-		return err
-	})
+	return nil
 }

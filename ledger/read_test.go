@@ -1,4 +1,4 @@
-package ledger
+package ledger_test
 
 import (
 	"bytes"
@@ -9,40 +9,32 @@ import (
 	"testing"
 
 	"github.com/tallystick-project/tallystick/bridge"
-	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/internal/sqlstore"
 	"github.com/tallystick-project/tallystick/internal/testkit"
+	"github.com/tallystick-project/tallystick/internal/testkit/ledgertest"
+	"github.com/tallystick-project/tallystick/ledger"
 )
-
-func objects(t testing.TB, export []byte) (all []evidence.Object) {
-	t.Helper()
-	for line := range bytes.Lines(export) {
-		o, err := evidence.ParseObject(line)
-		testkit.Check(t, err)
-		all = append(all, o)
-	}
-	return all
-}
 
 // writerFunc lets a test act in the middle of an export.
 type writerFunc func([]byte) (int, error)
 
 func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
-func testExportDuringWrites(t *testing.T, fresh place) {
-	w := newWriter(t, fresh(t))
-	entries := []Entry{allowed("a")}
-	testkit.Check(t, w.Append(t.Context(), append(entries, slices.Repeat([]Entry{observed("a")}, 2100)...)...))
-	before := exported(t, w.Ledger, ExportOptions{})
+func testExportDuringWrites(t *testing.T, fresh ledgertest.Place) {
+	w := ledgertest.NewWriter(t, fresh(t))
+	entries := []ledger.Entry{ledgertest.Allowed("a")}
+	testkit.Check(t, w.Append(t.Context(), append(entries, slices.Repeat([]ledger.Entry{ledgertest.Observed("a")}, 2100)...)...))
+	before := ledgertest.Exported(t, w.Ledger, ledger.ExportOptions{})
 	var during bytes.Buffer
 	testkit.Check(t, w.Export(t.Context(), writerFunc(func(p []byte) (int, error) {
-		testkit.Check(t, w.Append(t.Context(), allowed(newID())))
+		testkit.Check(t, w.Append(t.Context(), ledgertest.Allowed(ledgertest.NewID())))
 		return during.Write(p)
-	}), ExportOptions{}))
-	wantEqual(t, "lines", bytes.Count(before, []byte("\n")), 2102)
-	wantEqual(t, "same snapshot", bytes.Equal(during.Bytes(), before), true)
+	}), ledger.ExportOptions{}))
+	ledgertest.WantEqual(t, "lines", bytes.Count(before, []byte("\n")), 2102)
+	ledgertest.WantEqual(t, "same snapshot", bytes.Equal(during.Bytes(), before), true)
 }
 
-func idsOf(calls []Call) string {
+func idsOf(calls []ledger.Listing) string {
 	var ids []string
 	for _, c := range calls {
 		ids = append(ids, c.ID)
@@ -50,109 +42,111 @@ func idsOf(calls []Call) string {
 	return strings.Join(ids, " ")
 }
 
-func testCalls(t *testing.T, fresh place) {
-	w, ctx := newWriter(t, fresh(t)), t.Context()
+func testCalls(t *testing.T, fresh ledgertest.Place) {
+	w, ctx := ledgertest.NewWriter(t, fresh(t)), t.Context()
 	testkit.Check(t, w.Append(ctx,
-		decided(unsigned("read_file", `C:\Notes "100%".md`), "one", bridge.Allow, then), observed("one"),
-		decided(unsigned("readXfile", "signature"), "two", bridge.Deny, then+10),
-		decided(unsigned("write_file", "é\x00"), "three", bridge.Allow, then+20),
-		decided(unsigned("é\x00"+strings.Repeat("é", 9000), "100 x"), "four", bridge.Allow, then+30)))
-	for f, want := range map[Filter]string{
-		{}:                                   "four three two one",
-		{Limit: 2}:                           "four three",
-		{Before: 4}:                          "two one",
-		{After: 3}:                           "four three",
-		{ID: "one"}:                          "one",
-		{ID: "\x00\xff"}:                     "",
-		{Tool: "read_*"}:                     "one",
-		{Tool: "*FILE"}:                      "three two one",
-		{Tool: "read"}:                       "",
-		{Server: "files", Limit: 1}:          "four",
-		{Server: "file"}:                     "",
-		{Decision: bridge.Deny}:              "two",
-		{Since: then + 10, Until: then + 20}: "three two",
-		{Search: `c:\notes "1`}:              "one",
-		{Search: "100%"}:                     "one",
-		{Search: "é\x00"}:                    "four three",
-		{Search: "thre"}:                     "three",
-		{Search: "signature", Limit: 1}:      "two",
-		{Search: "' OR ''='"}:                "",
+		ledgertest.Decided(ledgertest.Unsigned("read_file", `C:\Notes "100%".md`), "one", bridge.Allow, ledgertest.Then), ledgertest.Observed("one"),
+		ledgertest.Decided(ledgertest.Unsigned("readXfile", "signature"), "two", bridge.Deny, ledgertest.Then+10),
+		ledgertest.Decided(ledgertest.Unsigned("write_file", "é\x00"), "three", bridge.Allow, ledgertest.Then+20),
+		ledgertest.Decided(ledgertest.Unsigned("é\x00"+strings.Repeat("é", 9000), "100 x"), "four", bridge.Allow, ledgertest.Then+30)))
+	for f, want := range map[ledger.Filter]string{
+		{}:                          "four three two one",
+		{Limit: 2}:                  "four three",
+		{Before: 4}:                 "two one",
+		{After: 3}:                  "four three",
+		{ID: "one"}:                 "one",
+		{ID: "\x00\xff"}:            "",
+		{Tool: "read_*"}:            "one",
+		{Tool: "*FILE"}:             "three two one",
+		{Tool: "read"}:              "",
+		{Server: "files", Limit: 1}: "four",
+		{Server: "file"}:            "",
+		{Decision: bridge.Deny}:     "two",
+		{Since: ledgertest.Then + 10, Until: ledgertest.Then + 20}: "three two",
+		{Search: `c:\notes "1`}:         "one",
+		{Search: "100%"}:                "one",
+		{Search: "é\x00"}:               "four three",
+		{Search: "thre"}:                "three",
+		{Search: "signature", Limit: 1}: "two",
+		{Search: "' OR ''='"}:           "",
 	} {
-		wantEqual(t, fmt.Sprintf("%+v", f), idsOf(testkit.Must(w.Calls(ctx, f))), want)
+		ledgertest.WantEqual(t, fmt.Sprintf("%+v", f), idsOf(testkit.Must(w.Calls(ctx, f))), want)
 	}
-	wantEqual(t, "call", testkit.Must(w.Calls(ctx, Filter{ID: "two"}))[0], Call{3, "two", "readXfile", "files", then + 10, bridge.Deny, false})
+	ledgertest.WantEqual(t, "call", testkit.Must(w.Calls(ctx, ledger.Filter{ID: "two"}))[0], ledger.Listing{
+		Cursor: 3, ID: "two", Tool: "readXfile", Server: "files", Time: ledgertest.Then + 10, Decision: bridge.Deny,
+	})
 }
 
-func testSearchPages(t *testing.T, fresh place) {
-	w, ctx := newWriter(t, fresh(t)), t.Context()
+func testSearchPages(t *testing.T, fresh ledgertest.Place) {
+	w, ctx := ledgertest.NewWriter(t, fresh(t)), t.Context()
 	grow(t, w, 1700, unverifiable()) // enough for three windows
-	var found []Call
-	for f := (Filter{Search: "secret", Limit: 1600, After: 2}); ; f.Before = found[len(found)-1].Cursor {
+	var found []ledger.Listing
+	for f := (ledger.Filter{Search: "secret", Limit: 1600, After: 2}); ; f.Before = found[len(found)-1].Cursor {
 		page := testkit.Must(w.Calls(ctx, f))
 		if found = append(found, page...); len(page) < f.Limit {
 			break
 		}
 	}
-	wantEqual(t, "same as the list", slices.Equal(found, testkit.Must(w.Calls(ctx, Filter{Limit: 1698}))), true)
+	ledgertest.WantEqual(t, "same as the list", slices.Equal(found, testkit.Must(w.Calls(ctx, ledger.Filter{Limit: 1698}))), true)
 }
 
-func testFollow(t *testing.T, fresh place) {
+func testFollow(t *testing.T, fresh ledgertest.Place) {
 	location := fresh(t)
-	w := newWriter(t, location)
-	fill(t, w, 3)
+	w := ledgertest.NewWriter(t, location)
+	ledgertest.Fill(t, w, 3)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	var seen []Call
-	err := newReader(t, location).Follow(ctx, Filter{After: 2, Tool: "write_*"}, func(calls []Call) error {
+	var seen []ledger.Listing
+	err := ledgertest.NewReader(t, location).Follow(ctx, ledger.Filter{After: 2, Tool: "write_*"}, func(calls []ledger.Listing) error {
 		if seen = append(seen, calls...); len(seen) > 2 {
 			cancel()
 			return nil
 		}
-		return w.Append(ctx, decided(unsigned("read", "x"), "other", bridge.Allow, then), allowed("new"), observed("call-0"))
+		return w.Append(ctx, ledgertest.Decided(ledgertest.Unsigned("read", "x"), "other", bridge.Allow, ledgertest.Then), ledgertest.Allowed("new"), ledgertest.Observed("call-0"))
 	})
-	wantErr(t, err, context.Canceled)
-	wantEqual(t, "calls", idsOf(seen), "call-1 call-2 call-0 new")
+	ledgertest.WantErr(t, err, context.Canceled)
+	ledgertest.WantEqual(t, "calls", idsOf(seen), "call-1 call-2 call-0 new")
 }
 
-func testLongSearch(t *testing.T, fresh place) {
-	w, long := newWriter(t, fresh(t)), "x"+strings.Repeat("é", 30_000)
+func testLongSearch(t *testing.T, fresh ledgertest.Place) {
+	w, long := ledgertest.NewWriter(t, fresh(t)), "x"+strings.Repeat("é", 30_000)
 	for _, id := range []string{"a", "b"} {
-		testkit.Check(t, w.Append(t.Context(), decided(unsigned("write_file", long+id), id, "allow", then)))
+		testkit.Check(t, w.Append(t.Context(), ledgertest.Decided(ledgertest.Unsigned("write_file", long+id), id, "allow", ledgertest.Then)))
 	}
-	wantEqual(t, "calls", idsOf(testkit.Must(w.Calls(t.Context(), Filter{Search: long + "a"}))), "a")
+	ledgertest.WantEqual(t, "calls", idsOf(testkit.Must(w.Calls(t.Context(), ledger.Filter{Search: long + "a"}))), "a")
 }
 
-func testMove(t *testing.T, fresh place) {
-	ctx, from, to := t.Context(), newFile(t), fresh(t)
-	w := newWriter(t, from)
-	fill(t, w, 3)
-	testkit.Check(t, w.Seal(ctx, signRecord))
-	r := ask(t, w, "files", unsigned("pay", "1"))
-	e := allowed("unsealed")
-	e.Remember = []Memo{{"key", []byte("value"), r.ExpiresAt}}
+func testMove(t *testing.T, fresh ledgertest.Place) {
+	ctx, from, to := t.Context(), ledgertest.NewFile(t), fresh(t)
+	w := ledgertest.NewWriter(t, from)
+	ledgertest.Fill(t, w, 3)
+	ledgertest.Seal(t, w, "call-0", "call-1", "call-2")
+	r := ledgertest.Ask(t, w, "files", ledgertest.Unsigned("pay", "1"))
+	e := ledgertest.Allowed("unsealed")
+	e.Effects = []sqlstore.Effect{sqlstore.Memo{Key: "key", Value: []byte("value"), ExpiresAt: r.ExpiresAt.Unix()}.Add}
 	testkit.Check(t, w.Append(ctx, e))
 
 	// A ledger that was edited stays where it is.
-	edit(t, w.Ledger, `UPDATE tallystick_entries SET object = replace(object, 'secret', 'sacred')`)
-	wantErr(t, errOf(w.Move(ctx, to, trusted)), ErrCorrupt)
-	wantErr(t, errOf(Open(ctx, to)), ErrNoLedger)
+	ledgertest.Edit(t, w.Ledger, `UPDATE tallystick_entries SET object = replace(object, 'secret', 'sacred')`)
+	ledgertest.WantErr(t, ledgertest.ErrOf(w.Move(ctx, to, ledgertest.Trusted)), ledger.ErrCorrupt)
+	ledgertest.WantErr(t, ledgertest.ErrOf(ledger.Open(ctx, to)), ledger.ErrNoLedger)
 	testkit.Check(t, w.Ping(ctx))
-	edit(t, w.Ledger, `UPDATE tallystick_entries SET object = replace(object, 'sacred', 'secret'), id = id || '-unspent'`)
+	ledgertest.Edit(t, w.Ledger, `UPDATE tallystick_entries SET object = replace(object, 'sacred', 'secret'), id = id || '-unspent'`)
 
-	wantEqual(t, "head", testkit.Must(w.Move(ctx, to, trusted)), testkit.Must(w.Head(ctx)))
-	wantErr(t, errOf(w.Move(ctx, to, trusted)), ErrExists)
-	wantErr(t, errOf(w.Move(ctx, fresh(t), trusted)), ErrMoved)
-	wantErr(t, w.Append(ctx, allowed("a")), ErrMoved)
-	wantErr(t, errOf(OpenWriter(ctx, from, gateKey, trusted)), ErrMoved)
+	ledgertest.WantEqual(t, "head", testkit.Must(w.Move(ctx, to, ledgertest.Trusted)), testkit.Must(w.Head(ctx)))
+	ledgertest.WantErr(t, ledgertest.ErrOf(w.Move(ctx, to, ledgertest.Trusted)), ledger.ErrExists)
+	ledgertest.WantErr(t, ledgertest.ErrOf(w.Move(ctx, fresh(t), ledgertest.Trusted)), ledger.ErrMoved)
+	ledgertest.WantErr(t, w.Append(ctx, ledgertest.Allowed("a")), ledger.ErrMoved)
+	ledgertest.WantErr(t, ledgertest.ErrOf(ledger.OpenWriter(ctx, from, ledgertest.GateKey, ledgertest.Trusted)), ledger.ErrMoved)
 
-	moved := newWriter(t, to)
-	wantEqual(t, "export", string(exported(t, moved.Ledger, ExportOptions{})), string(exported(t, w.Ledger, ExportOptions{})))
-	wantErr(t, moved.Append(ctx, allowed("call-1")), ErrSpent)
-	wantEqual(t, "memo", string(testkit.Must(moved.Memo(ctx, "key"))), "value")
-	wantEqual(t, "request", testkit.Must(moved.Request(ctx, r.ID)).Digest(), r.Digest())
-	testkit.Check(t, moved.Seal(ctx, signRecord))
-	all := objects(t, exported(t, moved.Ledger, ExportOptions{}))
-	sealed := all[len(all)-2].ToolTranscript.String()
-	wantEqual(t, "only the last call is sealed", strings.Contains(sealed, "unsealed") && !strings.Contains(sealed, "call-"), true)
-	wantWhole(t, moved.Ledger)
+	moved := ledgertest.NewWriter(t, to)
+	ledgertest.WantEqual(t, "export", string(ledgertest.Exported(t, moved.Ledger, ledger.ExportOptions{})), string(ledgertest.Exported(t, w.Ledger, ledger.ExportOptions{})))
+	ledgertest.WantErr(t, moved.Append(ctx, ledgertest.Allowed("call-1")), ledger.ErrSpent)
+	ledgertest.WantEqual(t, "memo", string(testkit.Must(moved.Store().Memo(ctx, "key"))), "value")
+	ledgertest.WantEqual(t, "request", testkit.Must(ledgertest.QueueOf(moved.Ledger).Request(ctx, r.ID)).Digest, r.Digest)
+	head := testkit.Must(moved.Store().Head(ctx))
+	start, end, err := moved.Store().DispatchedRange(ctx, head.Sealed, head.Size, 1000)
+	testkit.Check(t, err)
+	ledgertest.WantEqual(t, "only the last call is left to seal", [2]int64{start, end}, [2]int64{head.Size - 1, head.Size})
+	ledgertest.WantWhole(t, moved.Ledger)
 }

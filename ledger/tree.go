@@ -2,53 +2,55 @@ package ledger
 
 import (
 	"context"
-	"database/sql"
 	"fmt"
-	"slices"
 
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/internal/merklelog"
+	"github.com/tallystick-project/tallystick/internal/sqlstore"
+	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/trust"
 )
-
-var errPastCheckpoint = fmt.Errorf("%w: it has entries that its checkpoint does not cover", ErrCorrupt)
 
 // A tree is a head whose signature and hashes have been checked. New heads are
 // computed from this alone, so an edit to the database is never signed over.
 type tree struct {
-	evidence.Checkpoint
+	merklelog.Checkpoint
 	note string
-	edge evidence.Frontier
+	edge merklelog.Frontier
 }
 
 // advance returns the tree of a stored head, which must be signed by a trusted
 // executor and extend t. Every head extends the zero tree.
-func (t tree) advance(h head, store *trust.Store, hashes tlog.HashReader) (tree, error) {
-	if t.note != "" && h.checkpoint == t.note && h.size == t.Size {
+func (t tree) advance(h sqlstore.Head, store *trust.Store, hashes tlog.HashReader) (tree, error) {
+	if t.note != "" && h.Checkpoint == t.note && h.Size == t.Size {
 		return t, nil
 	}
-	next, _, err := evidence.OpenCheckpoint(h.checkpoint, store)
+	next, _, err := merklelog.OpenCheckpoint(h.Checkpoint, store)
 	switch {
 	case err != nil:
 		return tree{}, fmt.Errorf("%w: %w", ErrUntrusted, err)
-	case next.Size != h.size:
-		return tree{}, fmt.Errorf("%w: it claims %d entries, and its checkpoint %d", ErrCorrupt, h.size, next.Size)
+	case next.Size != h.Size:
+		return tree{}, fmt.Errorf("%w: it claims %d entries, and its checkpoint %d", ErrCorrupt, h.Size, next.Size)
 	case t.note != "" && next.Origin != t.Origin:
 		return tree{}, fmt.Errorf("%w: another log has taken its place", ErrCorrupt)
 	}
 	if err := checkExtends(next, t.Size, t.Root, hashes); err != nil {
 		return tree{}, err
 	}
-	edge, err := evidence.LoadFrontier(next.Size, hashes)
-	if err == nil && edge.Root() != next.Root {
-		err = fmt.Errorf("%w: its hashes do not match its checkpoint", ErrCorrupt)
+	edge, err := merklelog.LoadFrontier(next.Size, hashes)
+	if err != nil {
+		return tree{}, err
 	}
-	return tree{next, h.checkpoint, edge}, err
+	if edge.Root() != next.Root {
+		return tree{}, fmt.Errorf("%w: its hashes do not match its checkpoint", ErrCorrupt)
+	}
+	return tree{Checkpoint: next, note: h.Checkpoint, edge: edge}, nil
 }
 
 // checkExtends proves that the first size entries under c have this root.
-func checkExtends(c evidence.Checkpoint, size int64, root tlog.Hash, hashes tlog.HashReader) error {
+func checkExtends(c merklelog.Checkpoint, size int64, root tlog.Hash, hashes tlog.HashReader) error {
 	if size == 0 {
 		return nil
 	}
@@ -56,62 +58,63 @@ func checkExtends(c evidence.Checkpoint, size int64, root tlog.Hash, hashes tlog
 		return fmt.Errorf("%w: it has shrunk from %d entries to %d", ErrCorrupt, size, c.Size)
 	}
 	proof, err := tlog.ProveTree(c.Size, size, hashes)
-	if err == nil && tlog.CheckTree(proof, c.Size, c.Root, size, root) != nil {
-		err = fmt.Errorf("%w: its first %d entries are not the ones that were signed", ErrCorrupt, size)
+	if err != nil {
+		return err
 	}
-	return err
+	if tlog.CheckTree(proof, c.Size, c.Root, size, root) != nil {
+		return fmt.Errorf("%w: its first %d entries are not the ones that were signed", ErrCorrupt, size)
+	}
+	return nil
 }
 
-// add appends a leaf, and gives the row its place and its hashes.
-func (t *tree) add(leaf tlog.Hash, r *row) {
-	r.index, r.hashes = t.edge.Size(), nil
-	for _, hash := range t.edge.Append(leaf) {
-		r.hashes = append(r.hashes, hash[:]...)
-	}
-}
-
-// sign brings the checkpoint up to the edge.
-func (t *tree) sign(executor *trust.Signer) (err error) {
-	t.Size, t.Root = t.edge.Size(), t.edge.Root()
+// sign brings the checkpoint up to the edge, and puts it in the head.
+func (t *tree) sign(executor *trust.Signer, head *sqlstore.Head) (err error) {
+	t.Size = t.edge.Size()
+	t.Root = t.edge.Root()
 	t.note, err = t.Sign(executor)
+	head.Size = t.Size
+	head.Checkpoint = t.note
 	return err
 }
 
-// storedHashes reads the tree's hashes, each row at most once. An entry's row
-// holds its leaf, then the root of each subtree that it completes.
-func storedHashes(ctx context.Context, from reader) tlog.HashReader {
-	known := map[int64][]byte{}
-	locate := func(stored int64) (entry int64, offset int) {
-		level, n := tlog.SplitStoredHashIndex(stored)
-		return (n+1)<<level - 1, level * tlog.HashSize
+// ProveDispatched visits the dispatched calls among the entries from start to before end, each
+// with the policy that decided it. Only if it returns nil are they proved to be under the checkpoint.
+func (w *Writer) ProveDispatched(ctx context.Context, start, end int64, visit func(*evidence.Call, jcs.Digest)) error {
+	head, err := w.db.Head(ctx)
+	if err != nil {
+		return err
 	}
-	return tlog.HashReaderFunc(func(indexes []int64) ([]tlog.Hash, error) {
-		var missing []any
-		for _, stored := range indexes {
-			if entry, _ := locate(stored); known[entry] == nil && !slices.Contains(missing, any(entry)) {
-				missing = append(missing, entry)
-			}
+	hashes := w.db.Hashes(ctx)
+	signed, err := tree{}.advance(head, w.keys.Load().store, hashes)
+	if err != nil {
+		return err
+	}
+	edge, err := merklelog.LoadFrontier(start, hashes)
+	if err != nil {
+		return err
+	}
+	err = w.db.Scan(ctx, start, end, func(row *sqlstore.Row) error {
+		if !row.Dispatched {
+			var leaf tlog.Hash
+			copy(leaf[:], row.Hashes)
+			edge.Append(leaf)
+			return nil
 		}
-		if len(missing) > 0 {
-			query := `SELECT idx, hashes FROM tallystick_entries WHERE idx IN ` + placeholders(len(missing))
-			if err := from.read(ctx, query, missing, func(rows *sql.Rows) error {
-				var entry int64
-				var hashes []byte
-				err := rows.Scan(&entry, &hashes)
-				known[entry] = hashes
-				return err
-			}); err != nil {
-				return nil, err
-			}
+		o, err := parseEntry(row.Object)
+		if err != nil {
+			return err
 		}
-		hashes := make([]tlog.Hash, len(indexes))
-		for i, stored := range indexes {
-			entry, offset := locate(stored)
-			if len(known[entry]) < offset+tlog.HashSize {
-				return nil, fmt.Errorf("%w: entry %d is missing or damaged", ErrCorrupt, entry)
-			}
-			copy(hashes[i][:], known[entry][offset:])
+		if !o.Log.Dispatched {
+			return fmt.Errorf("%w: its index misdescribes entry %d", ErrCorrupt, edge.Size())
 		}
-		return hashes, nil
+		edge.Append(o.Leaf())
+		var policy jcs.Digest
+		copy(policy[:], row.Policy)
+		visit(o.Call(), policy)
+		return nil
 	})
+	if err != nil {
+		return err
+	}
+	return checkExtends(signed.Checkpoint, end, edge.Root(), hashes)
 }

@@ -1,4 +1,4 @@
-package ledger
+package ledger_test
 
 import (
 	"bytes"
@@ -14,49 +14,28 @@ import (
 
 	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/internal/sqlstore"
 	"github.com/tallystick-project/tallystick/internal/testkit"
+	"github.com/tallystick-project/tallystick/internal/testkit/ledgertest"
 	"github.com/tallystick-project/tallystick/jcs"
+	"github.com/tallystick-project/tallystick/ledger"
 )
 
-func verify(t testing.TB, v *evidence.Verifier, export []byte) (results []*evidence.Result, summary *evidence.Summary) {
-	t.Helper()
-	summary, err := v.Verify(t.Context(), []evidence.Source{{Name: "export", Reader: bytes.NewReader(export)}}, func(r *evidence.Result) error {
-		results = append(results, r)
-		return nil
-	})
-	testkit.Check(t, err)
-	return results, summary
-}
-
-// wantWhole requires that the ledger verifies, and returns the ids of its calls.
-func wantWhole(t testing.TB, l *Ledger) (ids []string) {
-	t.Helper()
-	summary, err := l.Verify(t.Context(), &evidence.Verifier{Trust: trusted}, func(r *evidence.Result) error {
-		ids = append(ids, r.ID)
-		return nil
-	})
-	testkit.Check(t, err)
-	if summary.Exit != evidence.ExitPassed || summary.Completeness != evidence.WholeLog {
-		t.Fatalf("the ledger does not verify: %+v", summary)
-	}
-	return ids
-}
-
 // sample logs two calls that ran, their observations, a blocked call and a record.
-func sample(t *testing.T, location string) *Writer {
-	w := newWriter(t, location)
-	fill(t, w, 2)
-	testkit.Check(t, w.Append(t.Context(), decided(unsigned("delete_file", "secret"), "blocked", bridge.Deny, then)))
-	testkit.Check(t, w.Seal(t.Context(), signRecord))
+func sample(t *testing.T, location string) *ledger.Writer {
+	w := ledgertest.NewWriter(t, location)
+	ledgertest.Fill(t, w, 2)
+	testkit.Check(t, w.Append(t.Context(), ledgertest.Decided(ledgertest.Unsigned("delete_file", "secret"), "blocked", bridge.Deny, ledgertest.Then)))
+	ledgertest.Seal(t, w, "call-0", "call-1")
 	return w
 }
 
-func testTampering(t *testing.T, fresh place) {
-	w, v := sample(t, fresh(t)), &evidence.Verifier{Trust: trusted}
-	log := objects(t, exported(t, w.Ledger, ExportOptions{}))
+func testTampering(t *testing.T, fresh ledgertest.Place) {
+	w, v := sample(t, fresh(t)), &evidence.Verifier{Trust: ledgertest.Trusted}
+	log := ledgertest.Objects(t, ledgertest.Exported(t, w.Ledger, ledger.ExportOptions{}))
 	last := len(log) - 1
-	forged := allowed("forged").Object
-	forged.Log = &evidence.Log{Time: then, Dispatched: true}
+	forged := ledgertest.Allowed("forged").Object
+	forged.Log = &evidence.Log{Time: ledgertest.Then, Dispatched: true}
 
 	// Each tampering is tried as it is, and with the indexes mended to hide it.
 	check := func(name string, tampered []evidence.Object, plain, mended bridge.Reason) {
@@ -71,7 +50,7 @@ func testTampering(t *testing.T, fresh place) {
 				}
 				export = append(o.AppendJSON(export), '\n')
 			}
-			_, s := verify(t, v, export)
+			_, s := ledgertest.Verify(t, v, export)
 			named := slices.ContainsFunc(s.Problems, func(p evidence.Problem) bool { return p.Reason == want })
 			if s.Exit != evidence.ExitInvalid || s.Completeness != evidence.BrokenLog || s.Verified+s.Blocked > 0 || !named {
 				t.Errorf("%s (renumbered: %d): want %s, got %+v", name, renumber, want, s)
@@ -116,70 +95,70 @@ func edits(o evidence.Object) []evidence.Object {
 	return all
 }
 
-func testExtract(t *testing.T, fresh place) {
-	w, ctx := newWriter(t, fresh(t)), t.Context()
+func testExtract(t *testing.T, fresh ledgertest.Place) {
+	w, ctx := ledgertest.NewWriter(t, fresh(t)), t.Context()
 	for n := range 9 { // trees of every shape up to here, the first of one leaf
 		id := fmt.Sprint("call-", n)
-		testkit.Check(t, w.Append(ctx, allowed(id)))
+		testkit.Check(t, w.Append(ctx, ledgertest.Allowed(id)))
 		var out bytes.Buffer
-		testkit.Check(t, w.Extract(ctx, &out, ExportOptions{}, id))
-		_, s := verify(t, &evidence.Verifier{Trust: trusted}, out.Bytes())
+		testkit.Check(t, w.Extract(ctx, &out, ledger.ExportOptions{}, id))
+		_, s := ledgertest.Verify(t, &evidence.Verifier{Trust: ledgertest.Trusted}, out.Bytes())
 		if s.Exit != evidence.ExitPassed || s.Verified != 1 || (s.Completeness == evidence.Extract) != (n > 0) {
 			t.Fatalf("entry %d: got %+v", n, s)
 		}
 	}
-	testkit.Check(t, w.Append(ctx, observed("call-4")))
+	testkit.Check(t, w.Append(ctx, ledgertest.Observed("call-4")))
 	entries := testkit.Must(w.Entries(ctx, "call-4"))
-	wantEqual(t, "the call comes first", entries[0].IsCall() && entries[1].IsObservation(), true)
-	testkit.Check(t, w.Seal(ctx, signRecord))
+	ledgertest.WantEqual(t, "the call comes first", entries[0].IsCall() && entries[1].IsObservation(), true)
+	ledgertest.Seal(t, w, "call-3", "call-4", "call-5")
 	var out bytes.Buffer
-	wantErr(t, w.Extract(ctx, &out, ExportOptions{}, "call-4", "absent"), ErrNotFound)
-	testkit.Check(t, w.Extract(ctx, &out, ExportOptions{}, "call-4", "call-4"))
-	results, _ := verify(t, &evidence.Verifier{Trust: trusted}, out.Bytes())
-	wantEqual(t, "successor", results[0].Successor, evidence.Bound)
-	wantEqual(t, "lines", strings.Count(out.String(), "\n"), 3)
-	wantEqual(t, "mentions of calls", strings.Count(out.String(), "call-"), strings.Count(out.String(), "call-4"))
+	ledgertest.WantErr(t, w.Extract(ctx, &out, ledger.ExportOptions{}, "call-4", "absent"), ledger.ErrNotFound)
+	testkit.Check(t, w.Extract(ctx, &out, ledger.ExportOptions{}, "call-4", "call-4"))
+	results, _ := ledgertest.Verify(t, &evidence.Verifier{Trust: ledgertest.Trusted}, out.Bytes())
+	ledgertest.WantEqual(t, "successor", results[0].Successor, evidence.Bound)
+	ledgertest.WantEqual(t, "lines", strings.Count(out.String(), "\n"), 3)
+	ledgertest.WantEqual(t, "mentions of calls", strings.Count(out.String(), "call-"), strings.Count(out.String(), "call-4"))
 }
 
-func testWithhold(t *testing.T, fresh place) {
-	export := exported(t, sample(t, fresh(t)).Ledger, ExportOptions{Withhold: true})
-	wantEqual(t, "content shown", bytes.Contains(export, []byte("secret")) || bytes.Contains(export, []byte("succeeded")), false)
-	_, s := verify(t, &evidence.Verifier{Trust: trusted}, export)
+func testWithhold(t *testing.T, fresh ledgertest.Place) {
+	export := ledgertest.Exported(t, sample(t, fresh(t)).Ledger, ledger.ExportOptions{Withhold: true})
+	ledgertest.WantEqual(t, "content shown", bytes.Contains(export, []byte("secret")) || bytes.Contains(export, []byte("succeeded")), false)
+	_, s := ledgertest.Verify(t, &evidence.Verifier{Trust: ledgertest.Trusted}, export)
 	if s.Completeness != evidence.WholeLog || s.Withheld != 2 || s.Blocked != 1 || s.Exit != evidence.ExitNotEstablished {
 		t.Fatalf("got %+v", s)
 	}
 }
 
-func testJudge(t *testing.T, fresh place) {
+func testJudge(t *testing.T, fresh ledgertest.Place) {
 	w := sample(t, fresh(t))
 	verdicts := func() (words string) {
-		for _, r := range testkit.Must(w.Judge(t.Context(), &evidence.Verifier{Trust: trusted}, "blocked", "call-1", "call-0")) {
+		for _, r := range testkit.Must(w.Judge(t.Context(), &evidence.Verifier{Trust: ledgertest.Trusted}, "blocked", "call-1", "call-0")) {
 			words += r.ID + ":" + string(r.Authorization) + " "
 		}
 		return words
 	}
-	wantEqual(t, "verdicts", verdicts(), "blocked:blocked call-1:verified call-0:verified ")
-	edit(t, w.Ledger, `UPDATE tallystick_entries SET object = replace(object, 'succeeded', 'failed') WHERE idx = 3`)
-	wantEqual(t, "verdicts", verdicts(), "blocked:blocked call-1:invalid call-0:verified ")
-	edit(t, w.Ledger, `UPDATE tallystick_entries SET object = '{' WHERE idx = 0`)
-	wantEqual(t, "verdicts", verdicts(), "blocked:blocked call-1:invalid call-0:invalid ")
+	ledgertest.WantEqual(t, "verdicts", verdicts(), "blocked:blocked call-1:verified call-0:verified ")
+	ledgertest.Edit(t, w.Ledger, `UPDATE tallystick_entries SET object = replace(object, 'succeeded', 'failed') WHERE idx = 3`)
+	ledgertest.WantEqual(t, "verdicts", verdicts(), "blocked:blocked call-1:invalid call-0:verified ")
+	ledgertest.Edit(t, w.Ledger, `UPDATE tallystick_entries SET object = '{' WHERE idx = 0`)
+	ledgertest.WantEqual(t, "verdicts", verdicts(), "blocked:blocked call-1:invalid call-0:invalid ")
 }
 
 func TestSinceCatchesARollback(t *testing.T) {
-	w, backup := newWriter(t, newFile(t)), newFile(t)
-	fill(t, w, 1)
-	edit(t, w.Ledger, `VACUUM INTO $1`, backup)
-	testkit.Check(t, w.Append(t.Context(), allowed("embarrassing")))
-	v := &evidence.Verifier{Trust: trusted, Since: testkit.Must(w.Head(t.Context())).Checkpoint}
-	restored := newWriter(t, backup)
+	w, backup := ledgertest.NewWriter(t, ledgertest.NewFile(t)), ledgertest.NewFile(t)
+	ledgertest.Fill(t, w, 1)
+	ledgertest.Edit(t, w.Ledger, `VACUUM INTO $1`, backup)
+	testkit.Check(t, w.Append(t.Context(), ledgertest.Allowed("embarrassing")))
+	v := &evidence.Verifier{Trust: ledgertest.Trusted, Since: testkit.Must(w.Head(t.Context())).Checkpoint}
+	restored := ledgertest.NewWriter(t, backup)
 	for range 3 { // shorter than the checkpoint, as long, and longer
-		_, s := verify(t, v, exported(t, restored.Ledger, ExportOptions{}))
-		wantEqual(t, "reason", s.Problems[0].Reason, evidence.LogNotExtended)
-		id := newID()
-		testkit.Check(t, restored.Append(t.Context(), allowed(id)))
-		testkit.Check(t, w.Append(t.Context(), allowed(id)))
-		_, s = verify(t, v, exported(t, w.Ledger, ExportOptions{}))
-		wantEqual(t, "exit", s.Exit, evidence.ExitPassed)
+		_, s := ledgertest.Verify(t, v, ledgertest.Exported(t, restored.Ledger, ledger.ExportOptions{}))
+		ledgertest.WantEqual(t, "reason", s.Problems[0].Reason, evidence.LogNotExtended)
+		id := ledgertest.NewID()
+		testkit.Check(t, restored.Append(t.Context(), ledgertest.Allowed(id)))
+		testkit.Check(t, w.Append(t.Context(), ledgertest.Allowed(id)))
+		_, s = ledgertest.Verify(t, v, ledgertest.Exported(t, w.Ledger, ledger.ExportOptions{}))
+		ledgertest.WantEqual(t, "exit", s.Exit, evidence.ExitPassed)
 	}
 }
 
@@ -187,24 +166,24 @@ var addFixture = flag.Bool("add-fixture", false, "write the fixtures of a new sc
 
 // TestFixtures opens a ledger of every schema there has been. Never rewrite one.
 func TestFixtures(t *testing.T) {
-	if name := fmt.Sprint("testdata/v", schemaVersion); *addFixture {
-		w := sample(t, newFile(t))
-		edit(t, w.Ledger, `VACUUM INTO $1`, name+".db") // fails if it exists
-		testkit.Check(t, os.WriteFile(name+".jsonl", exported(t, w.Ledger, ExportOptions{}), 0o644))
-		testkit.Check(t, os.WriteFile("testdata/trust.json", append(testkit.Must(json.Marshal(trusted, jsontext.WithIndent("  "))), '\n'), 0o644))
+	if name := fmt.Sprint("testdata/v", sqlstore.Version); *addFixture {
+		w := sample(t, ledgertest.NewFile(t))
+		ledgertest.Edit(t, w.Ledger, `VACUUM INTO $1`, name+".db") // fails if it exists
+		testkit.Check(t, os.WriteFile(name+".jsonl", ledgertest.Exported(t, w.Ledger, ledger.ExportOptions{}), 0o644))
+		testkit.Check(t, os.WriteFile("testdata/trust.json", append(testkit.Must(json.Marshal(ledgertest.Trusted, jsontext.WithIndent("  "))), '\n'), 0o644))
 	}
-	for version := 1; version <= schemaVersion; version++ {
-		name, path := fmt.Sprint("testdata/v", version), newFile(t)
+	for version := 1; version <= sqlstore.Version; version++ {
+		name, path := fmt.Sprint("testdata/v", version), ledgertest.NewFile(t)
 		testkit.Check(t, os.WriteFile(path, testkit.ReadFile(t, name+".db"), 0o600))
 		export := testkit.ReadFile(t, name+".jsonl")
-		_, s := verify(t, &evidence.Verifier{Trust: trusted}, export)
+		_, s := ledgertest.Verify(t, &evidence.Verifier{Trust: ledgertest.Trusted}, export)
 		if s.Exit != evidence.ExitPassed || s.Completeness != evidence.WholeLog || s.Verified != 2 || s.Blocked != 1 || s.Records != 1 {
 			t.Fatalf("%s.jsonl: got %+v", name, s)
 		}
-		w := newWriter(t, path)
-		wantEqual(t, "export", string(exported(t, w.Ledger, ExportOptions{})), string(export))
-		wantErr(t, w.Append(t.Context(), allowed("call-0")), ErrSpent)
-		testkit.Check(t, w.Append(t.Context(), allowed("new")))
-		wantWhole(t, w.Ledger)
+		w := ledgertest.NewWriter(t, path)
+		ledgertest.WantEqual(t, "export", string(ledgertest.Exported(t, w.Ledger, ledger.ExportOptions{})), string(export))
+		ledgertest.WantErr(t, w.Append(t.Context(), ledgertest.Allowed("call-0")), ledger.ErrSpent)
+		testkit.Check(t, w.Append(t.Context(), ledgertest.Allowed("new")))
+		ledgertest.WantWhole(t, w.Ledger)
 	}
 }

@@ -22,7 +22,7 @@ type probe struct {
 }
 
 func (w *Watcher) aim(rule *policy.Rule, call evidence.Object) (p *probe, err error) {
-	p = &probe{Observe: rule.Observe, watcher: w, call: call.PolicyCall(), toolCall: call.ToolCall}
+	p = &probe{Observe: rule.Observe, watcher: w, call: call.Call().PolicyCall(), toolCall: call.ToolCall}
 	if p.location, err = p.Locate(p.call); err == nil && p.Kind == policy.File {
 		err = checkPath(p.location)
 	}

@@ -132,7 +132,7 @@ func (w *Server) serve(r *http.Request) (reply []byte, status int, err error) {
 	if err != nil {
 		return nil, http.StatusInternalServerError, err
 	}
-	if log := w.log().With("authorization_id", id, "tool", open.call.Tool()); report.Err != nil {
+	if log := w.log().With("authorization_id", id, "tool", open.call.Call().Tool); report.Err != nil {
 		log.Warn("probe failed", "cause", brief(report.Err))
 	} else {
 		log.Info("observed")
@@ -172,9 +172,9 @@ func (w *Server) begin(r *http.Request, now int64) (int, error) {
 	if err != nil {
 		return http.StatusForbidden, fmt.Errorf("the authorization does not verify: %w", err)
 	}
-	rule, err := w.Probes.Match(call.PolicyCall())
+	rule, err := w.Probes.Match(call.Call().PolicyCall())
 	if err == nil && rule.Observe == nil {
-		err = fmt.Errorf("the observer has no probe for this call of %.100q", call.Tool())
+		err = fmt.Errorf("the observer has no probe for this call of %.100q", call.Call().Tool)
 	}
 	if err != nil {
 		return http.StatusUnprocessableEntity, err

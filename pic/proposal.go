@@ -95,3 +95,8 @@ func Declared(declaration jcs.Value) (d Declaration, isProposal bool, err error)
 	action := declaration.Get("action")
 	return Declaration{declaration.Get("intent").TextOrEmpty(), action.Get("tool").TextOrEmpty(), action.Get("args")}, true, schema()(declaration)
 }
+
+// IsProposal reports whether a bridge declaration calls itself a PIC proposal.
+func IsProposal(declaration jcs.Value) bool {
+	return declaration.Get("protocol").TextOrEmpty() == protocol
+}

@@ -33,13 +33,13 @@ func requestError(id string, err error) error {
 	}
 	err = fmt.Errorf("request %.80s: %w", id, err)
 	switch {
-	case errors.Is(err, ledger.ErrNoRequest):
+	case errors.Is(err, gate.ErrNoRequest):
 		return withHint(err, "it may have been used or have expired; tallystick pending lists those that wait")
-	case errors.Is(err, ledger.ErrExpired):
+	case errors.Is(err, gate.ErrExpired):
 		return withHint(err, "have the agent repeat its call, which asks again")
-	case errors.Is(err, ledger.ErrAnswered):
+	case errors.Is(err, gate.ErrAnswered):
 		return withHint(err, "the agent gets that answer when it repeats its call")
-	case errors.Is(err, ledger.ErrChanged), errors.Is(err, gate.ErrMalformedRequest):
+	case errors.Is(err, gate.ErrChanged), errors.Is(err, gate.ErrMalformedRequest):
 		return withHint(err, "no answer was stored; find out who else can write to the ledger")
 	}
 	return err
@@ -73,16 +73,16 @@ func showRequest(w io.Writer, r *gate.Request) error {
 	if r.Intent != "" {
 		section("In the agent's own words", jcs.Object(jcs.M("intent", jcs.String(r.Intent))))
 	}
-	if !r.Proposal.IsZero() {
-		section("What the agent's proposal claims", r.Proposal)
+	if claims := r.Claims(); !claims.IsZero() {
+		section("What the agent's proposal claims", claims)
 	}
 	if r.Arguments.Equal(jcs.Object()) {
 		section("No arguments", r.Arguments)
 	} else {
 		section("Arguments", r.Arguments)
 	}
-	if !r.Extra.IsZero() {
-		section("Also sent to the tool", r.Extra)
+	if extra := r.Extra(); !extra.IsZero() {
+		section("Also sent to the tool", extra)
 	}
 	_, err := io.WriteString(w, out.String())
 	return err

@@ -12,7 +12,6 @@ import (
 	"github.com/tallystick-project/tallystick/gate"
 	"github.com/tallystick-project/tallystick/internal/display"
 	"github.com/tallystick-project/tallystick/internal/statedir"
-	"github.com/tallystick-project/tallystick/ledger"
 	"github.com/tallystick-project/tallystick/trust"
 )
 
@@ -74,7 +73,7 @@ func (a *app) answerCommand(decision bridge.Decision, cmd *cobra.Command) *cobra
 			return err
 		}
 		if *digest != "" && *digest != r.Digest.String() {
-			return withHint(fmt.Errorf("request %s: %w", id, ledger.ErrChanged), "tallystick pending %s shows it and its digest", id)
+			return withHint(fmt.Errorf("request %s: %w", id, gate.ErrChanged), "tallystick pending %s shows it and its digest", id)
 		}
 		screen := a.stdout
 		if *format == formatJSON || display.IsTerminal(a.stderr) {

@@ -6,7 +6,6 @@ import (
 	"io"
 	"time"
 
-	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 
 	"github.com/tallystick-project/tallystick/bridge"
@@ -74,9 +73,6 @@ Unless they are named, the PIC keyring and policy are looked for in the state di
 		}
 		terms := bridge.Terms{ID: f.id, Decision: bridge.Allow, AuthorizedAt: f.at.orNow(), TranscriptRequired: f.transcript}
 		terms.ExpiresAt = terms.AuthorizedAt + int64(f.lifetime/time.Second)
-		if terms.ID == "" {
-			terms.ID = uuid.Must(uuid.NewV7()).String()
-		}
 		if f.deny {
 			terms.Decision = bridge.Deny
 		}
@@ -92,72 +88,63 @@ Unless they are named, the PIC keyring and policy are looked for in the state di
 }
 
 func (a *app) callToAuthorize(f *authorizeFlags, args []string) (evidence.Object, error) {
-	var declaration, toolCall jcs.Value
-	var err error
-	switch {
-	case f.proposal != "":
-		declaration, err = a.allowedProposal(f.proposal, f.pic)
-		action := declaration.Get("action")
-		toolCall = jcs.Object(jcs.M("name", action.Get("tool")), jcs.M("arguments", action.Get("args")))
-	case f.declaration != "":
-		declaration, err = a.readJSON(f.declaration, jcs.SafeIntegers)
-		if _, isProposal, _ := pic.Declared(declaration); isProposal {
-			err = withHint(errors.New("the declaration is a PIC proposal, which must be verified first"), "give it as --proposal")
-		} else if impact, _ := declaration.Get("impact").Text(); err == nil && impact == "" {
-			err = withHint(fmt.Errorf("%s declares no impact", inputName(f.declaration)), `write it as {"impact": "money"}, with any other members`)
-		}
-	case f.impact == "":
-		err = withHint(errors.New("the call needs an impact"), "pass one such as --impact write, or a --declaration or --proposal file")
-	default:
-		declaration = jcs.Object(jcs.M("impact", jcs.String(f.impact)))
-		if f.intent != "" {
-			declaration = declaration.With("intent", jcs.String(f.intent))
-		}
-	}
-	if err == nil && (f.proposal == "" || len(args) > 0) {
-		toolCall, err = a.readJSON(append(args, "-")[0], jcs.SafeIntegers)
-	}
+	declaration, toolCall, err := a.declarationFromFlags(f)
 	if err != nil {
 		return evidence.Object{}, err
 	}
+	if toolCall.IsZero() || len(args) > 0 {
+		if toolCall, err = a.readJSON(append(args, "-")[0], jcs.SafeIntegers); err != nil {
+			return evidence.Object{}, err
+		}
+	}
 	call, err := evidence.NewCall(declaration, toolCall)
-	if err == nil && call.Tool() == "" {
+	if err == nil && call.Call().Tool == "" {
 		err = withHint(errors.New("the call names no tool"), `write it as {"name": "pay", "arguments": {"amount": 100}}`)
 	}
 	return call, err
 }
 
-func (a *app) allowedProposal(path string, f *picFlags) (jcs.Value, error) {
-	if dir, err := a.stateDir(); err == nil {
-		f.files.Dir = string(dir) // never the working directory, where an agent can write
+// declarationFromFlags returns a tool call too, if the declaration is a proposal.
+func (a *app) declarationFromFlags(f *authorizeFlags) (declaration, toolCall jcs.Value, err error) {
+	var none jcs.Value
+	switch {
+	case f.proposal != "":
+		if dir, err := a.stateDir(); err == nil {
+			f.pic.files.Dir = string(dir) // never the working directory, where an agent can write
+		}
+		verified, err := a.verifyProposal(f.proposal, f.pic)
+		if _, blocked := errors.AsType[*pic.Error](err); blocked {
+			err = withExit(exitBlocked, fmt.Errorf("not signed: %w", err))
+		}
+		if err != nil {
+			return none, none, err
+		}
+		return verified.Proposal(), evidence.ProposedCall(verified), nil
+	case f.declaration != "":
+		if declaration, err = a.readJSON(f.declaration, jcs.SafeIntegers); err != nil {
+			return none, none, err
+		}
+		if refusal, refused := errors.AsType[*bridge.Error](evidence.CheckDeclaration(declaration, inputName(f.declaration))); refused {
+			return none, none, withHint(refusal, "%s", refusal.Hint)
+		}
+		return declaration, none, nil
+	case f.impact == "":
+		return none, none, withHint(errors.New("the call needs an impact"), "pass one such as --impact write, or a --declaration or --proposal file")
 	}
-	verified, err := a.verifyProposal(path, f)
-	if _, blocked := errors.AsType[*pic.Error](err); blocked {
-		err = withExit(exitBlocked, fmt.Errorf("not signed: %w", err))
-	}
-	if err != nil {
-		return jcs.Value{}, err
-	}
-	return verified.Proposal(), nil
+	declaration, _ = evidence.Context{Impact: f.impact, Intent: f.intent}.Declare(none)
+	return declaration, none, nil
 }
 
-// checkOwnBounds refuses what the state directory's own trust store would, if that knows the key.
+// checkOwnBounds refuses what the state directory's own trust store would, if there is one.
 func (a *app) checkOwnBounds(signer *trust.Signer, call evidence.Object, at int64) error {
-	dir, err := a.stateDir()
+	_, store, err := a.stateAndTrust()
 	if errors.Is(err, statedir.ErrMissing) {
 		return nil
-	} else if err != nil {
-		return err
 	}
-	store, err := dir.Store()
 	if err != nil {
 		return err
 	}
-	if key, err := store.Key(signer.ID(), trust.Authorizer); err != nil || !key.PublicKey().Equal(signer.PublicKey()) {
-		return nil
-	}
-	_, err = (&evidence.Verifier{Trust: store}).Authorization(call, at)
-	return err
+	return evidence.CheckOwnSignature(store, signer, call, at)
 }
 
 func printEvidence(w io.Writer, o evidence.Object) error {

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/internal/merklelog"
 	"github.com/tallystick-project/tallystick/ledger"
 	"github.com/tallystick-project/tallystick/trust"
 )
@@ -28,7 +29,7 @@ gateway's reach: verify --since then catches a rollback or a rewrite, even by th
 			if err != nil {
 				return err
 			}
-			if _, _, err := evidence.OpenCheckpoint(head.Checkpoint, store); err != nil {
+			if _, _, err := merklelog.OpenCheckpoint(head.Checkpoint, store); err != nil {
 				return withExit(int(evidence.ExitInvalid), withLedgerHint(fmt.Errorf("ledger %s: %w: %w", l, ledger.ErrUntrusted, err)))
 			}
 			if *format == formatJSON {

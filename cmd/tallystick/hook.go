@@ -17,7 +17,7 @@ import (
 
 	"github.com/tallystick-project/tallystick/gate"
 	"github.com/tallystick-project/tallystick/internal/door/hook"
-	"github.com/tallystick-project/tallystick/ledger"
+	"github.com/tallystick-project/tallystick/internal/sqlstore"
 )
 
 // hookAllowance is the time that a hook gets for everything but waiting for a person.
@@ -108,7 +108,7 @@ func (a *app) printHookSettings(cmd *cobra.Command, deadline time.Duration) erro
 func isURLWithoutPassword(location string) bool {
 	u, err := url.Parse(location)
 	// An @ after the host ends a password that has an unescaped / ? or # in it.
-	if err != nil || !ledger.IsPostgres(location) || u.User == nil && strings.Contains(location, "@") {
+	if err != nil || !sqlstore.IsPostgres(location) || u.User == nil && strings.Contains(location, "@") {
 		return false
 	}
 	_, inUserInfo := u.User.Password()

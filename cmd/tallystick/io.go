@@ -4,10 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/internal/display"
 	"github.com/tallystick-project/tallystick/internal/textfile"
 	"github.com/tallystick-project/tallystick/jcs"
@@ -57,4 +59,30 @@ func printJSON[T any](w io.Writer, value T) error {
 	}
 	_, err = w.Write(append(display.JSON(line), '\n'))
 	return err
+}
+
+// source returns a file of evidence; "-" is standard input.
+func (a *app) source(path string) evidence.Source {
+	if path == "-" {
+		return evidence.Source{Name: inputName(path), Reader: a.stdin}
+	}
+	return evidence.Source{Name: path, Reader: &lazyFile{path: path}}
+}
+
+// A lazyFile is open only while it is read, so that any number of files can be verified together.
+type lazyFile struct {
+	path string
+	file *os.File
+}
+
+func (f *lazyFile) Read(p []byte) (n int, err error) {
+	if f.file == nil {
+		if f.file, err = os.Open(f.path); err != nil {
+			return 0, err
+		}
+	}
+	if n, err = f.file.Read(p); err != nil {
+		f.file.Close()
+	}
+	return n, err
 }

@@ -156,7 +156,7 @@ func (p *logPrinter) follow(ctx context.Context, f ledger.Filter) error {
 			return err
 		}
 	}
-	return p.ledger.Follow(ctx, f, func(calls []ledger.Call) error {
+	return p.ledger.Follow(ctx, f, func(calls []ledger.Listing) error {
 		_ = p.loadVerifier() // a key may have been rotated; while a file is broken, the last good one will do
 		if len(p.shown) > 100_000 {
 			clear(p.shown) // at worst, a call in flight is listed twice
@@ -181,7 +181,7 @@ type logLine struct {
 	evidence.Finding
 }
 
-func (p *logPrinter) print(ctx context.Context, calls []ledger.Call) error {
+func (p *logPrinter) print(ctx context.Context, calls []ledger.Listing) error {
 	ids := make([]string, len(calls))
 	for i, c := range calls {
 		ids[i] = c.ID
@@ -193,10 +193,10 @@ func (p *logPrinter) print(ctx context.Context, calls []ledger.Call) error {
 	for i, r := range results {
 		c := calls[i]
 		if p.shown != nil {
-			if p.shown[c.ID] == r.Verdict()+r.Reported {
+			if p.shown[c.ID] == r.Verdict().String()+r.Reported {
 				continue
 			}
-			p.shown[c.ID] = r.Verdict() + r.Reported
+			p.shown[c.ID] = r.Verdict().String() + r.Reported
 		}
 		line := logLine{
 			c.ID, cmp.Or(r.Time, c.Time), c.Server, cmp.Or(r.Tool, c.Tool), c.Decision, c.Dispatched,
@@ -215,21 +215,17 @@ func (p *logPrinter) print(ctx context.Context, calls []ledger.Call) error {
 }
 
 func logCells(line logLine, r *evidence.Result) []display.Cell {
-	authorization, outcome := display.Cell{Text: string(r.Authorization)}, display.Cell{Text: "-", Tone: display.Faint}
-	because := " (" + string(r.Reason) + ")"
-	switch {
-	case r.Authorization == evidence.Blocked:
-		authorization.Tone = display.Caution
-	case r.Authorization != evidence.Verified:
-		authorization = display.Cell{Text: authorization.Text + because, Tone: display.Bad}
-	case r.Outcome == bridge.Established:
-		outcome = display.Cell{Text: r.Verdict(), Tone: display.Good}
-	case r.Outcome == bridge.Contradicted:
-		outcome = display.Cell{Text: r.Verdict(), Tone: display.Bad}
-	case r.Outcome == "":
-		outcome = display.Cell{Text: r.Verdict() + because, Tone: display.Bad}
-	case r.Expected:
-		outcome = display.Cell{Text: r.Verdict() + because, Tone: display.Caution}
+	verdict := r.Verdict()
+	word := display.Cell{Text: verdict.String(), Tone: verdictTone(verdict)}
+	if !verdict.Passed() && verdict != evidence.VerdictContradicted {
+		word.Text += " (" + string(r.Reason) + ")"
+	}
+	authorization := display.Cell{Text: string(r.Authorization)}
+	outcome := display.Cell{Text: "-", Tone: display.Faint}
+	if r.Authorization != evidence.Verified {
+		authorization = word
+	} else if verdict != evidence.VerdictUnchecked {
+		outcome = word
 	}
 	return []display.Cell{
 		{Text: time.Unix(line.Time, 0).Format(time.DateTime)},

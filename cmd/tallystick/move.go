@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tallystick-project/tallystick/internal/sqlstore"
 	"github.com/tallystick-project/tallystick/ledger"
 	"github.com/tallystick-project/tallystick/trust"
 )
@@ -22,7 +23,7 @@ run the same command again.`,
 		Args:    cobra.ExactArgs(1),
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if !ledger.IsPostgres(args[0]) {
+		if !sqlstore.IsPostgres(args[0]) {
 			return errors.New("the destination must be a URL that starts with postgres://")
 		}
 		return a.withTrustedLedger(cmd.Context(), func(l *ledger.Ledger, store *trust.Store) error {

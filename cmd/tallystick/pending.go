@@ -9,7 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tallystick-project/tallystick/internal/approval"
 	"github.com/tallystick-project/tallystick/internal/display"
+	"github.com/tallystick-project/tallystick/internal/sqlstore"
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/ledger"
 )
@@ -36,7 +38,7 @@ func (a *app) pendingCommand() *cobra.Command {
 		if len(args) == 1 {
 			return a.printRequest(cmd.Context(), l, args[0], *format)
 		}
-		requests, err := l.Pending(cmd.Context())
+		requests, err := approval.Queue{DB: l.Store()}.Pending(cmd.Context())
 		if err != nil {
 			return err
 		}
@@ -74,7 +76,7 @@ func (a *app) printRequest(ctx context.Context, l *ledger.Ledger, id, format str
 	})
 }
 
-func (a *app) listRequests(requests []ledger.Request, format string) error {
+func (a *app) listRequests(requests []sqlstore.Request, format string) error {
 	if format == formatJSON {
 		out := bufio.NewWriter(a.stdout)
 		for _, r := range requests {

@@ -5,8 +5,6 @@ import (
 	"time"
 
 	"github.com/schollz/progressbar/v3"
-
-	"github.com/tallystick-project/tallystick/evidence"
 )
 
 // A progressBar counts calls while they are read, and fills while they are judged.
@@ -17,10 +15,10 @@ type progressBar struct {
 	judging bool
 }
 
-func (p *progressBar) show(progress evidence.Progress) {
-	label, done, total := "reading", progress.Read, -1
-	if progress.Judged > 0 {
-		label, done, total = "verifying", progress.Judged, progress.Read
+func (p *progressBar) show(read, judged int) {
+	label, done, total := "reading", read, -1
+	if judged > 0 {
+		label, done, total = "verifying", judged, read
 	}
 	if p.bar == nil || p.judging != (total > 0) {
 		p.clear()

@@ -45,10 +45,17 @@ func (a *app) rootCommand() *cobra.Command {
 	flags.StringVar(&a.ledgerFlag, "ledger", "", "postgres:// `URL` to use in place of the embedded ledger (default $TALLYSTICK_LEDGER)")
 
 	addGroup(root, "Start:", []*cobra.Command{a.demoCommand()}, a.keyCommands())
-	addGroup(root, "Protect tools:", a.gatewayCommands(), a.serviceCommands(), a.policyCommands())
+	addGroup(root, "Protect tools:", a.gatewayCommands(), []*cobra.Command{
+		a.serveCommand(), a.hookCommand(), a.observerCommand(),
+		parentCommand("policy", "Check and draft the rules that decide calls", a.policyCheckCommand(), a.policyDraftCommand()),
+	})
 	addGroup(root, "Approve:", a.approvalCommands(), a.consoleCommands())
 	addGroup(root, "Audit:", []*cobra.Command{a.verifyCommand()}, a.ledgerCommands())
-	addGroup(root, "Sign and check by hand:", []*cobra.Command{a.authorizeCommand(), a.observeCommand(), a.digestCommand()}, a.standardCommands())
+	addGroup(root, "Sign and check by hand:", []*cobra.Command{
+		a.authorizeCommand(), a.observeCommand(), a.digestCommand(),
+		parentCommand("pic", "Verify PIC/1.0 action proposals", a.picVerifyCommand()),
+		parentCommand("trace", "Sign and verify TRACE v0.2 records", a.traceSignCommand(), a.traceVerifyCommand()),
+	})
 	root.AddCommand(a.versionCommand())
 	return root
 }

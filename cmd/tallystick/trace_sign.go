@@ -1,17 +1,11 @@
 package main
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
-
 	"github.com/spf13/cobra"
 
-	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/internal/executable"
 	"github.com/tallystick-project/tallystick/internal/statedir"
-	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/policy"
 	"github.com/tallystick-project/tallystick/trace"
 	"github.com/tallystick-project/tallystick/trust"
@@ -38,7 +32,7 @@ standard input) in their order, and print it as evidence. A gateway does this by
 	formatFlag(cmd) // evidence is JSON either way
 
 	cmd.RunE = func(_ *cobra.Command, args []string) (err error) {
-		if run.Calls, err = a.allowedCalls(append(args, "-")[0]); err != nil {
+		if run.Calls, err = evidence.AllowedCalls(a.source(append(args, "-")[0])); err != nil {
 			return err
 		}
 		if *policyPath == "" {
@@ -67,31 +61,4 @@ standard input) in their order, and print it as evidence. A gateway does this by
 		return printEvidence(a.stdout, record)
 	}
 	return cmd
-}
-
-func (a *app) allowedCalls(path string) (calls []trace.Call, err error) {
-	seen := map[string]bool{}
-	err = a.eachFrame(path, func(frame jcs.Frame) error {
-		o, err := evidence.ParseObject(frame.Data)
-		if err = cmp.Or(frame.Err, err, o.Check()); err == nil && o.Decision() != bridge.Allow {
-			return nil
-		}
-		call := trace.Call{AuthorizationID: o.AuthorizationID(), ToolCallDigest: o.ToolCall.Digest(), BridgeDigest: o.Bridge.Digest()}
-		switch {
-		case err != nil:
-		case seen[call.AuthorizationID]:
-			err = errors.New("an earlier call has the same authorization_id")
-		case !o.Bridge.Get("authorization").Get("tool_call_digest").Equal(jcs.String(call.ToolCallDigest.String())):
-			err = errors.New("the tool call is not the one that was authorized")
-		}
-		if err != nil {
-			return fmt.Errorf("%s:%d: %w", inputName(path), frame.Line, err)
-		}
-		seen[call.AuthorizationID], calls = true, append(calls, call)
-		return nil
-	})
-	if err == nil && calls == nil {
-		err = fmt.Errorf("%s holds no allowed calls", inputName(path))
-	}
-	return calls, err
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/internal/display"
 	"github.com/tallystick-project/tallystick/internal/door/report"
@@ -64,7 +63,7 @@ type textPrinter struct {
 }
 
 func (p *textPrinter) call(_ io.Writer, r *evidence.Result) error {
-	if r.Exit() == evidence.ExitPassed {
+	if r.Verdict().Passed() {
 		if p.passed++; p.passed > mostPassedRows {
 			return nil
 		}
@@ -74,9 +73,9 @@ func (p *textPrinter) call(_ io.Writer, r *evidence.Result) error {
 		}
 		p.findings = append(p.findings, r.Finding)
 	}
-	authorization, outcome := display.Cell{Text: string(r.Authorization), Tone: verdictTone(r)}, display.Cell{Text: "-"}
+	authorization, outcome := display.Cell{Text: string(r.Authorization), Tone: verdictTone(r.Verdict())}, display.Cell{Text: "-"}
 	if r.Authorization == evidence.Verified {
-		authorization.Tone, outcome = display.Good, display.Cell{Text: cmp.Or(string(r.Outcome), "successor "+string(r.Successor)), Tone: verdictTone(r)}
+		authorization.Tone, outcome = display.Good, display.Cell{Text: cmp.Or(string(r.Outcome), "successor "+string(r.Successor)), Tone: verdictTone(r.Verdict())}
 	}
 	recorded := "no"
 	if r.Recorded {
@@ -87,13 +86,13 @@ func (p *textPrinter) call(_ io.Writer, r *evidence.Result) error {
 	return nil
 }
 
-func verdictTone(r *evidence.Result) display.Tone {
-	switch exit := r.Exit(); {
-	case exit == evidence.ExitNotEstablished:
+func verdictTone(v evidence.Verdict) display.Tone {
+	switch {
+	case v.Exit() == evidence.ExitNotEstablished:
 		return display.Caution
-	case exit != evidence.ExitPassed:
+	case !v.Passed():
 		return display.Bad
-	case r.Outcome == bridge.Established:
+	case v == evidence.VerdictEstablished:
 		return display.Good
 	default:
 		return display.Plain

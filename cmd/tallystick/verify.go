@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/internal/display"
+	"github.com/tallystick-project/tallystick/internal/merklelog"
 	"github.com/tallystick-project/tallystick/internal/statedir"
 	"github.com/tallystick-project/tallystick/policy"
 	"github.com/tallystick-project/tallystick/trust"
@@ -152,7 +152,7 @@ func (a *app) readCheckpoint(path string, store *trust.Store) (string, error) {
 	for line := range strings.Lines(strings.TrimSpace(string(data))) {
 		note.WriteString(strings.TrimSpace(line) + "\n")
 	}
-	if _, _, err := evidence.OpenCheckpoint(note.String(), store); err != nil {
+	if _, _, err := merklelog.OpenCheckpoint(note.String(), store); err != nil {
 		return "", withHint(fmt.Errorf("%s: %w", inputName(path), err), "--since takes what tallystick checkpoint prints")
 	}
 	return note.String(), nil
@@ -171,11 +171,7 @@ func (a *app) verifyEvidence(ctx context.Context, v *evidence.Verifier, files []
 	}
 	var sources []evidence.Source
 	for _, path := range files {
-		source := evidence.Source{Name: inputName(path), Reader: a.stdin}
-		if path != "-" {
-			source.Reader = &lazyFile{path: path}
-		}
-		sources = append(sources, source)
+		sources = append(sources, a.source(path))
 	}
 	return v.Verify(ctx, sources, emit)
 }
@@ -191,33 +187,16 @@ func commandLine(cmd *cobra.Command, files []string) []string {
 	return append(line, files...)
 }
 
-// A lazyFile is open only while it is read, so that any number of files can be verified together.
-type lazyFile struct {
-	path string
-	file *os.File
-}
-
-func (f *lazyFile) Read(p []byte) (n int, err error) {
-	if f.file == nil {
-		if f.file, err = os.Open(f.path); err != nil {
-			return 0, err
-		}
-	}
-	if n, err = f.file.Read(p); err != nil {
-		f.file.Close()
-	}
-	return n, err
-}
-
 func (a *app) verify(ctx context.Context, v *evidence.Verifier, files []string, printer verdictPrinter) (*evidence.Summary, error) {
 	out := bufio.NewWriterSize(a.stdout, 64<<10)
 	bar := &progressBar{to: a.stderr}
 	_, streams := printer.(*jsonPrinter)
 	showBar := display.IsTerminal(a.stderr) && (!streams || !display.IsTerminal(a.stdout))
 	tune := tuneForVerifying()
-	v.Progress = func(progress evidence.Progress) {
-		if tune(progress.Read); showBar {
-			bar.show(progress)
+	v.Progress = func(read, judged int) {
+		tune(read)
+		if showBar {
+			bar.show(read, judged)
 		}
 	}
 	summary, err := a.verifyEvidence(ctx, v, files, func(r *evidence.Result) error { return printer.call(out, r) })

@@ -166,7 +166,7 @@ func audit(t *testing.T, state *mcptest.State, earlier string, runs map[string]i
 		entry, err := evidence.ParseObject([]byte(line))
 		testkit.Check(t, err)
 		if entry.IsCall() && entry.Log.Dispatched {
-			dispatched[entry.Arguments().String()]++
+			dispatched[entry.Call().Arguments.String()]++
 		}
 	}
 	for call, count := range runs {

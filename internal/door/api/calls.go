@@ -166,7 +166,7 @@ func (s *server) submit(w http.ResponseWriter, r *http.Request, body []byte) err
 
 func sendVerdict(w http.ResponseWriter, r *http.Request, verdict *gate.Verdict) {
 	result := verdict.Result()
-	listener.Outcome(r.Context(), result.Verdict())
+	listener.Outcome(r.Context(), result.Verdict().String())
 	listener.JSON(w, http.StatusOK, struct {
 		*evidence.Result
 		Notice string `json:"notice,omitzero"`

@@ -2,7 +2,6 @@ package console
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"mime"
 	"net/http"
@@ -13,31 +12,24 @@ import (
 	"github.com/tallystick-project/tallystick/internal/door/pages"
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/ledger"
-	"github.com/tallystick-project/tallystick/policy"
 )
 
 const mostObservations = 10
 
 type callPage struct {
 	*evidence.Result
-	Call     evidence.Object
-	Impact   string
-	LoggedBy string // who signed the checkpoint that proves the entries; empty if none does
-	Expect   string
-	Words    *sheet
-	Sheets   []*sheet
+	Words  *sheet
+	Sheets []*sheet
 
 	Observations []observation
 	Unlisted     int
 }
 
 type observation struct {
-	Observer string
-	Time     int64
-	Fault    *evidence.Finding // nil if it is bound to the call
-	Changes  []change
-	Sides    []*sheet // before and after, if they are too long to compare
-	Rest     *sheet
+	evidence.JudgedObservation
+	Changes []change
+	Sides   []*sheet // before and after, if they are too long to compare
+	Rest    *sheet
 }
 
 // A change is one path of an observation's before and after. A side that lacks it is nil.
@@ -50,20 +42,14 @@ func (c change) Changed() bool {
 	return c.Before == nil || c.After == nil || c.Before.Text != c.After.Text || c.Before.Kind != c.After.Kind
 }
 
-func (c *Console) extract(r *http.Request) ([]byte, error) {
-	var extract bytes.Buffer
-	err := c.config.Ledger.Extract(r.Context(), &extract, ledger.ExportOptions{}, r.FormValue("id"))
-	return extract.Bytes(), err
-}
-
 func (c *Console) evidence(w http.ResponseWriter, r *http.Request) error {
-	extract, err := c.extract(r)
-	if err != nil {
+	var extract bytes.Buffer
+	if err := c.config.Ledger.Extract(r.Context(), &extract, ledger.ExportOptions{}, r.FormValue("id")); err != nil {
 		return err
 	}
 	w.Header().Set("Content-Type", "application/jsonl")
 	w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": r.FormValue("id") + ".jsonl"}))
-	_, _ = w.Write(extract)
+	_, _ = extract.WriteTo(w) // a browser that has left needs no telling
 	return nil
 }
 
@@ -73,39 +59,22 @@ func (c *Console) call(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	extract, err := c.extract(r)
+	result, err := c.config.Ledger.Inspect(r.Context(), v, r.FormValue("id"))
 	if err != nil {
 		return err
 	}
-	p := &callPage{}
-	var observations []evidence.Object
-	calls := 0
-	for line := range bytes.Lines(extract) {
-		switch o, err := evidence.ParseObject(line); {
-		case err != nil:
-			return err
-		case o.IsCall():
-			p.Call, calls = o, calls+1
-		case o.IsObservation():
-			observations = append(observations, o)
-		}
-	}
-	if calls != 1 || p.Call.AuthorizationID() != r.FormValue("id") {
+	if result.Call == nil {
 		return fmt.Errorf("%w: its index does not match its entries", ledger.ErrCorrupt)
 	}
-	if err := p.verify(r.Context(), v, extract); err != nil {
-		return err
-	}
 
+	p := &callPage{Result: result, Unlisted: max(len(result.Observations)-mostObservations, 0)}
 	m := &sheets{page: "call?id=" + url.QueryEscape(p.ID), query: r.URL.Query(), limit: listSize}
-	p.describe(v.Policy, m)
-	p.Unlisted = max(len(observations)-mostObservations, 0)
-	for i, o := range observations[:len(observations)-p.Unlisted] {
-		seen := describeObservation(o, i+1, m)
-		if alone := v.Judge(p.Call, o); alone.Successor != evidence.Bound {
-			seen.Fault = &alone.Finding
+	p.describeCall(m)
+	for i, o := range result.Observations[:len(result.Observations)-p.Unlisted] {
+		if result.Authorization != evidence.Verified && o.Fault == nil { // nothing can be bound to such a call
+			o.Fault = &result.Finding
 		}
-		p.Observations = append(p.Observations, seen)
+		p.Observations = append(p.Observations, describeObservation(o, i+1, m))
 	}
 	if m.err != nil {
 		return m.err
@@ -113,49 +82,23 @@ func (c *Console) call(w http.ResponseWriter, r *http.Request) error {
 	return c.render(w, http.StatusOK, "call.html", p)
 }
 
-func (p *callPage) verify(ctx context.Context, v *evidence.Verifier, extract []byte) error {
-	sources := []evidence.Source{{Name: "extract", Reader: bytes.NewReader(extract)}}
-	summary, err := v.Verify(ctx, sources, func(r *evidence.Result) error { p.Result = r; return nil })
-	switch {
-	case err != nil:
-		return err
-	case len(summary.Problems) > 0:
-		p.Result = &evidence.Result{ID: p.Call.AuthorizationID(), Tool: p.Call.Tool(), Authorization: evidence.Invalid, Finding: summary.Problems[0].Finding}
-	case len(summary.Logs) > 0:
-		p.LoggedBy = summary.Logs[0].Executor
-	}
-	return nil
-}
-
-// AuthorizedAt is the time that the authorizer signed.
-func (p *callPage) AuthorizedAt() int64 {
-	at, _ := p.Call.Bridge.Get("authorization").Get("authorized_at").Int()
-	return at
-}
-
 // Tone is that of the authorization alone.
 func (p *callPage) Tone() pages.Tone {
 	if p.Authorization == evidence.Verified {
 		return pages.Good
 	}
-	return pages.VerdictOf(p.Result).Badge().Tone
+	return pages.BadgeOf(p.Verdict()).Tone
 }
 
-func (p *callPage) describe(rules *policy.Policy, m *sheets) {
+func (p *callPage) describeCall(m *sheets) {
 	var none jcs.Value
-	declaration, arguments := p.Call.Declaration, p.Call.Arguments()
-	p.Impact = p.Call.Impact()
-	p.Words = m.of("intent", "The agent's words", declaration.Get("intent"))
+	call := p.Call
+	p.Words = m.of("intent", "The agent's words", call.Declaration.Get("intent"))
 	p.Sheets = slices.DeleteFunc([]*sheet{
-		m.of("arguments", "Arguments", arguments),
-		m.of("extra", "Also in the call", unlessEmpty(p.Call.ToolCall.With("name", none).With("arguments", none))),
-		m.of("declaration", "Declaration", unlessEmpty(declaration.With("intent", none))),
+		m.of("arguments", "Arguments", call.Arguments),
+		m.of("extra", "Also in the call", unlessEmpty(call.ToolCall.With("name", none).With("arguments", none))),
+		m.of("declaration", "Declaration", unlessEmpty(call.Declaration.With("intent", none))),
 	}, func(s *sheet) bool { return s == nil })
-	if rules != nil && p.Expected {
-		if rule, err := rules.Match(p.Call.PolicyCall()); err == nil && rule.Expect != nil {
-			p.Expect = rule.Expect.String()
-		}
-	}
 }
 
 func unlessEmpty(object jcs.Value) jcs.Value {
@@ -165,10 +108,9 @@ func unlessEmpty(object jcs.Value) jcs.Value {
 	return object
 }
 
-func describeObservation(o evidence.Object, n int, m *sheets) observation {
-	seen := observation{Time: o.Log.Time}
-	seen.Observer = o.After.Get("observer").TextOrEmpty()
-	rest := o.After.Get("observation")
+func describeObservation(o evidence.JudgedObservation, n int, m *sheets) observation {
+	seen := observation{JudgedObservation: o}
+	rest := o.Seen
 	if before, after := rest.Get("before"), rest.Get("after"); !before.IsZero() && !after.IsZero() {
 		rest = unlessEmpty(rest.With("before", jcs.Value{}).With("after", jcs.Value{}))
 		a, b := m.of(fmt.Sprint("before", n), "Before", before), m.of(fmt.Sprint("after", n), "After", after)

@@ -81,7 +81,7 @@ func TestAllThatIsSignedIsShown(t *testing.T) {
 	f := newFixture(t)
 	call := f.newCall(strings.Repeat("t", longestLabel)+"-tail", "Trust me", amountOf(1))
 	call.ToolCall = call.ToolCall.With("inputResponses", sample.JSON(t, `{"confirm":"yes please"}`))
-	_, _, err := f.writer.Ask(t.Context(), "bank", call, time.Now().Unix()+3600)
+	_, _, err := f.queue().Ask(t.Context(), "bank", call.Call(), time.Now().Unix()+3600)
 	testkit.Check(t, err)
 	wantText(t, f.get(""), "-tail", "bank", "money", "Line 4", "The agent&#39;s words", "Trust me", "inputResponses.confirm", "yes please")
 }
@@ -92,7 +92,7 @@ func TestProposalIsShownAsTheAgentsClaimAndRepeatsNothing(t *testing.T) {
 		sample.JSON(t, `{"protocol":"PIC/1.0","intent":"Settle up","impact":"read","provenance":[],"claims":[{"text":"It is due","evidence":[]}],"action":{"tool":"pay","args":{"to":"acme"}}}`),
 		sample.JSON(t, `{"name":"pay","arguments":{"to":"acme"},"server":"bank","impact":"money"}`))
 	testkit.Check(t, err)
-	_, _, err = f.writer.Ask(t.Context(), "bank", call, time.Now().Unix()+3600)
+	_, _, err = f.queue().Ask(t.Context(), "bank", call.Call(), time.Now().Unix()+3600)
 	testkit.Check(t, err)
 	page := f.get("")
 	wantText(t, page, "proposal claims", "claims[0].text", "It is due", "money")
@@ -113,7 +113,7 @@ func TestQueueIsPagedAndSearched(t *testing.T) {
 			t.Errorf("%q shows %v, want %v", page, got, want)
 		}
 	}
-	testkit.Check(t, f.writer.Drop(t.Context(), ids[3]))
+	testkit.Check(t, f.queue().Drop(t.Context(), ids[3]))
 	news := f.get("news?" + url.Values{"have": ids[:20]}.Encode())
 	if got := all(`data-id=\\"(\w+)`, news); !slices.Equal(got, ids[20:21]) || strings.Contains(news, ids[3]) {
 		t.Errorf("after one has gone, the news is %s", news)
@@ -225,7 +225,7 @@ func BenchmarkWaiting(b *testing.B) {
 	var askers sync.WaitGroup
 	for asker := range 100 {
 		askers.Go(func() {
-			for n := range ledger.MaxRequests / 100 {
+			for n := range 100 {
 				f.ask("pay", amountOf(int64(asker*100+n)))
 			}
 		})

@@ -17,6 +17,8 @@ import (
 
 	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/gate"
+	"github.com/tallystick-project/tallystick/internal/approval"
 	"github.com/tallystick-project/tallystick/internal/testkit"
 	"github.com/tallystick-project/tallystick/internal/testkit/sample"
 	"github.com/tallystick-project/tallystick/jcs"
@@ -129,21 +131,21 @@ func (f *fixture) newCall(tool, intent string, arguments jcs.Value) evidence.Obj
 	return call
 }
 
-func (f *fixture) ask(tool string, arguments jcs.Value) *ledger.Request {
-	r, _, err := f.writer.Ask(f.Context(), "bank", f.newCall(tool, "Settle the invoice", arguments), time.Now().Unix()+3600)
+func (f *fixture) ask(tool string, arguments jcs.Value) *gate.Request {
+	r, _, err := f.queue().Ask(f.Context(), "bank", f.newCall(tool, "Settle the invoice", arguments).Call(), time.Now().Unix()+3600)
 	testkit.Check(f, err)
 	return r
 }
 
-func formFor(r *ledger.Request) url.Values {
-	return url.Values{"id": {r.ID}, "shown": {r.Digest().String()}}
+func formFor(r *gate.Request) url.Values {
+	return url.Values{"id": {r.ID}, "shown": {r.Digest.String()}}
 }
 
 // decisionOn returns "" while the request waits.
-func (f *fixture) decisionOn(r *ledger.Request) bridge.Decision {
-	stored, err := f.writer.Request(f.Context(), r.ID)
+func (f *fixture) decisionOn(r *gate.Request) bridge.Decision {
+	stored, err := f.queue().Request(f.Context(), r.ID)
 	testkit.Check(f, err)
-	return evidence.Object{Bridge: stored.Answer}.Decision()
+	return evidence.Object{Bridge: stored.Answer}.Call().Decision
 }
 
 // entries returns a past call: allowed and observed or, if nothing was seen, refused.
@@ -190,3 +192,5 @@ func all(pattern, text string) (found []string) {
 	}
 	return found
 }
+
+func (f *fixture) queue() approval.Queue { return approval.Queue{DB: f.writer.Store()} }

@@ -33,15 +33,15 @@ type historyPage struct {
 
 type historyRow struct {
 	*evidence.Result
-	Call      ledger.Call
+	Listing   ledger.Listing
 	Arguments string
 }
 
 // Choices are the values of the verdict filter.
 func (*historyPage) Choices() []string {
 	choices := []string{anyFailure}
-	for v := pages.Verdicts - 1; v >= 0; v-- {
-		choices = append(choices, v.Badge().Label)
+	for v := evidence.Verdicts - 1; v >= 0; v-- {
+		choices = append(choices, pages.BadgeOf(v).Label)
 	}
 	return choices
 }
@@ -80,8 +80,8 @@ func (c *Console) history(w http.ResponseWriter, r *http.Request) error {
 	if filter.Before != 0 {
 		p.Newest = "history?" + query.Encode()
 	}
-	next, err := c.findCalls(r.Context(), p, filter, func(v pages.Verdict) bool {
-		return verdict == "" || verdict == v.Badge().Label || verdict == anyFailure && v.Failed()
+	next, err := c.findCalls(r.Context(), p, filter, func(v evidence.Verdict) bool {
+		return verdict == "" || verdict == pages.BadgeOf(v).Label || verdict == anyFailure && !v.Passed()
 	})
 	if err != nil {
 		return err
@@ -94,7 +94,7 @@ func (c *Console) history(w http.ResponseWriter, r *http.Request) error {
 }
 
 // findCalls fills the page, and returns the cursor of the next one if there is any.
-func (c *Console) findCalls(ctx context.Context, p *historyPage, filter ledger.Filter, wanted func(pages.Verdict) bool) (next int64, err error) {
+func (c *Console) findCalls(ctx context.Context, p *historyPage, filter ledger.Filter, wanted func(evidence.Verdict) bool) (next int64, err error) {
 	v, err := c.config.Verifier()
 	if err != nil {
 		return 0, err
@@ -117,7 +117,7 @@ func (c *Console) findCalls(ctx context.Context, p *historyPage, filter ledger.F
 			if len(p.Rows) == callsOnPage {
 				return filter.Before, nil
 			}
-			if filter.Before, p.Judged = calls[i].Cursor, p.Judged+1; wanted(pages.VerdictOf(result)) {
+			if filter.Before, p.Judged = calls[i].Cursor, p.Judged+1; wanted(result.Verdict()) {
 				p.Rows = append(p.Rows, historyRow{result, calls[i], c.preview(ctx, calls[i].ID)})
 			}
 		}
@@ -134,5 +134,5 @@ func (c *Console) preview(ctx context.Context, id string) string {
 	if err != nil {
 		return ""
 	}
-	return strings.Clone(display.Abridge(entries[0].Arguments().String(), 90))
+	return strings.Clone(display.Abridge(entries[0].Call().Arguments.String(), 90))
 }

@@ -47,7 +47,7 @@ func TestBrowserKeepsItsPlaceThroughUpdates(t *testing.T) {
 	}
 	b.do(chromedp.KeyEvent(" reason" + kb.Enter))
 	b.see(mine, "Denied")
-	stored, err := f.writer.Request(t.Context(), second.ID)
+	stored, err := f.queue().Request(t.Context(), second.ID)
 	testkit.Check(t, err)
 	if stored.Reason != "half a reason" || f.decisionOn(second) != bridge.Deny || b.eval(place) != before {
 		t.Errorf("the answer is %q with the reason %q, and the button is at %s", f.decisionOn(second), stored.Reason, b.eval(place))

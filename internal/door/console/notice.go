@@ -7,6 +7,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/tallystick-project/tallystick/gate"
 	"github.com/tallystick-project/tallystick/internal/display"
 	"github.com/tallystick-project/tallystick/internal/door/pages"
 	"github.com/tallystick-project/tallystick/ledger"
@@ -32,11 +33,11 @@ func noticeOf(err error) *notice {
 		return n
 	}
 	switch {
-	case errors.Is(err, ledger.ErrChanged):
+	case errors.Is(err, gate.ErrChanged):
 		return &notice{http.StatusConflict, pages.Bad, "Nothing was signed", "The request has changed since it was shown. Reload to see it.", true}
-	case errors.Is(err, ledger.ErrExpired):
+	case errors.Is(err, gate.ErrExpired):
 		return &notice{http.StatusGone, pages.Plain, "No longer waiting", "The request has expired.", true}
-	case errors.Is(err, ledger.ErrAnswered), errors.Is(err, ledger.ErrNoRequest):
+	case errors.Is(err, gate.ErrAnswered), errors.Is(err, gate.ErrNoRequest):
 		return &notice{http.StatusGone, pages.Plain, "No longer waiting", "The request was answered, or has expired.", true}
 	case errors.Is(err, ledger.ErrNotFound):
 		return &notice{http.StatusNotFound, pages.Plain, "No such call", "The ledger holds no call with this id.", false}

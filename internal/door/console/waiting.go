@@ -12,9 +12,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/gate"
+	"github.com/tallystick-project/tallystick/internal/approval"
 	"github.com/tallystick-project/tallystick/internal/display"
 	"github.com/tallystick-project/tallystick/internal/door/pages"
+	"github.com/tallystick-project/tallystick/internal/sqlstore"
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/ledger"
 )
@@ -29,19 +32,19 @@ const (
 type queueCache struct {
 	mu       sync.Mutex
 	revision int64
-	requests []ledger.Request
+	requests []sqlstore.Request
 }
 
-func (q *queueCache) list(ctx context.Context, l *ledger.Ledger) ([]ledger.Request, error) {
+func (q *queueCache) list(ctx context.Context, l *ledger.Ledger) ([]sqlstore.Request, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	revision, err := l.QueueChanged(ctx, -1)
-	if err != nil || revision == q.revision && q.requests != nil {
+	head, err := l.Store().Head(ctx)
+	if err != nil || head.Queue == q.revision && q.requests != nil {
 		return q.requests, err
 	}
-	requests, err := l.Pending(ctx)
+	requests, err := approval.Queue{DB: l.Store()}.Pending(ctx)
 	if err == nil {
-		q.revision, q.requests = revision, requests
+		q.revision, q.requests = head.Queue, requests
 	}
 	return requests, err
 }
@@ -73,7 +76,7 @@ func timeLeft(expires int64) string {
 func (c *Console) card(ctx context.Context, id string, limit size, query url.Values) (*card, error) {
 	r, err := gate.Review(ctx, c.config.Ledger, id)
 	if errors.Is(err, gate.ErrMalformedRequest) || errors.Is(err, ledger.ErrCorrupt) {
-		return &card{Request: &gate.Request{ID: id}, Fault: err.Error()}, nil
+		return &card{Request: &gate.Request{ID: id, Call: &evidence.Call{}}, Fault: err.Error()}, nil
 	} else if err != nil {
 		return nil, err
 	}
@@ -91,8 +94,8 @@ func (c *Console) card(ctx context.Context, id string, limit size, query url.Val
 	shown.Sheets = slices.DeleteFunc([]*sheet{
 		m.of("names", "Names in full", names),
 		m.of("arguments", "Arguments", r.Arguments),
-		m.of("extra", "Also in the call", r.Extra),
-		m.of("proposal", "What the agent's proposal claims", r.Proposal),
+		m.of("extra", "Also in the call", r.Extra()),
+		m.of("proposal", "What the agent's proposal claims", r.Claims()),
 	}, func(s *sheet) bool { return s == nil })
 	shown.Whole = (shown.Words == nil || shown.Words.Whole()) && !slices.ContainsFunc(shown.Sheets, func(s *sheet) bool { return !s.Whole() })
 	return shown, m.err

@@ -94,7 +94,7 @@ func told(verdict *gate.Verdict, err error) (string, string, error) {
 	if err != nil {
 		return "", "", err
 	}
-	return verdict.Result().Verdict(), verdict.Result().Message, nil
+	return verdict.Result().Verdict().String(), verdict.Result().Message, nil
 }
 
 func (s *story) honestWrite(ctx context.Context) (string, string, error) {
@@ -128,7 +128,7 @@ func (s *story) changedArguments(context.Context) (string, string, error) {
 	changed := s.honest
 	changed.ToolCall = changed.ToolCall.With("arguments", s.fileArguments("payroll.txt"))
 	result := s.verifier.Judge(changed)
-	return result.Verdict(), result.Message, nil
+	return result.Verdict().String(), result.Message, nil
 }
 
 func (s *story) denial(ctx context.Context) (string, string, error) {
@@ -140,7 +140,7 @@ func (s *story) denial(ctx context.Context) (string, string, error) {
 	}
 	denied, err := s.logged(ctx, refusal.AuthorizationID)
 	result := s.verifier.Judge(denied)
-	return result.Verdict(), result.Message, err
+	return result.Verdict().String(), result.Message, err
 }
 
 func (s *story) lie(ctx context.Context) (string, string, error) {

@@ -106,7 +106,7 @@ func entries(t testing.TB, s *mcptest.State) (calls []*entry) {
 func summary(calls []*entry) string {
 	var all []string
 	for _, e := range calls {
-		all = append(all, e.Tool()+":"+e.status)
+		all = append(all, e.Call().Tool+":"+e.status)
 	}
 	return strings.Join(all, " ")
 }

@@ -107,7 +107,7 @@ func TestWhateverRanIsLoggedThoughAGatewayIsKilled(t *testing.T) {
 
 	logged := map[string]bool{}
 	for _, e := range entries(t, s) {
-		text, _ := e.Arguments().Get("text").Text()
+		text, _ := e.Call().Arguments.Get("text").Text()
 		logged[text] = e.Log.Dispatched
 	}
 	equal(t, len(spared.notes()), 160)

@@ -41,7 +41,7 @@ func TestServerGetsTheSignedValues(t *testing.T) {
 	got := r.client.hear()
 	e := r.wantLedger("echo:succeeded")[0]
 	equal(t, got, reply(1, strings.Replace(result, "forged", e.AuthorizationID(), 1)))
-	equal(t, e.Arguments().String(), `{"a":"x","b":0.1}`)
+	equal(t, e.Call().Arguments.String(), `{"a":"x","b":0.1}`)
 	equal(t, e.digest, at("{"+result+"}").Digest().String())
 }
 
@@ -167,7 +167,7 @@ func TestHeldCallSendsProgressAndLetsOthersBy(t *testing.T) {
 	contains(t, got, fmt.Sprintf(`"progress":%d,"total":%d`, ours+1, ours+11))
 	r.server.say(reply(7, ""))
 	r.client.hear(`"id":7`)
-	equal(t, r.wantLedger("echo:succeeded pay:succeeded")[1].Authorizer(), "tester")
+	equal(t, r.wantLedger("echo:succeeded pay:succeeded")[1].Call().Authorizer, "tester")
 }
 
 func TestApprovalOutlivesTheGatewayAndRunsItsOwnCallOnce(t *testing.T) {

@@ -1,5 +1,5 @@
 // Package pages holds what the console and the report share: a layout, a
-// stylesheet, the names of verdicts, and the way that untrusted text is shown.
+// stylesheet, the badges of verdicts, and the way that untrusted text is shown.
 package pages
 
 import (
@@ -34,7 +34,7 @@ func Parse(files fs.FS, funcs template.FuncMap) *template.Template {
 		"number":     Number[int],
 		"count":      Count,
 		"sentence":   sentence,
-		"verdict":    VerdictOf,
+		"badge":      BadgeOf,
 		"utc":        func(unix int64) string { return time.Unix(unix, 0).UTC().Format(time.DateTime) },
 	}).Funcs(funcs)
 	return template.Must(template.Must(shared.Parse(layout)).ParseFS(files, "*.html"))

@@ -77,13 +77,13 @@ func (r *Report) whole(s *evidence.Summary) pages.Badge {
 }
 
 func (r *Report) effective(s *evidence.Summary) pages.Badge {
-	unshown := r.total[pages.NotEstablished] + s.Withheld
+	unshown := r.total[evidence.VerdictNotEstablished] + s.Withheld
 	c := clauses{}.
 		with(s.Contradicted, "call", "did not have the expected effect").
 		with(s.SuccessorRefused, "call", "had an observation that failed its checks").
 		with(unshown, "call", "lacked the evidence to tell").
 		with(s.Established, "call", "had the expected effect").
-		with(r.total[pages.Unchecked], "call", "had no predicate to check")
+		with(r.total[evidence.VerdictUnchecked], "call", "had no predicate to check")
 	switch {
 	case len(c) == 0:
 		return clauses{"There is no approved call to judge."}.answer(pages.Plain, "Not shown")

@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 
+	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/internal/door/pages"
 )
 
@@ -19,7 +20,7 @@ type histogram struct {
 	bars        map[int64]*tally // by time divided by width
 }
 
-func (h *histogram) add(at int64, verdict pages.Verdict) {
+func (h *histogram) add(at int64, verdict evidence.Verdict) {
 	if at <= 0 {
 		return
 	}
@@ -71,7 +72,7 @@ type bar struct {
 }
 
 type segment struct {
-	Verdict             pages.Verdict
+	Verdict             evidence.Verdict
 	Count               int
 	X, Y, Width, Height string
 }
@@ -93,7 +94,7 @@ func (h *histogram) chart(calls int) *chart {
 			continue
 		}
 		b, top, slot := bar{Start: (first + i) * h.width, Tally: t}, 100.0, 100/float64(slots)
-		for v := pages.Verdicts - 1; v >= 0; v-- {
+		for v := evidence.Verdicts - 1; v >= 0; v-- {
 			if t[v] > 0 {
 				height := max(96*float64(t[v])/float64(c.Peak), 1.5) // one failure in a million still shows
 				top -= height
@@ -119,15 +120,15 @@ func span(seconds int64) string {
 }
 
 // hatching is a path across a tile of 6 by 6, which tells a verdict from others without colour.
-func hatching(v pages.Verdict) string {
-	return [pages.Verdicts]string{
-		pages.Invalid:        "M0 3h6M3 0v6",
-		pages.Mismatch:       "M0 0l6 6",
-		pages.Denied:         "M3 0v6",
-		pages.Contradicted:   "M0 0l6 6M0 6l6-6",
-		pages.Withheld:       "M2 3h2",
-		pages.NotEstablished: "M0 6l6-6",
-		pages.Blocked:        "M0 3h6",
-		pages.Unchecked:      "M3 3h.1",
+func hatching(v evidence.Verdict) string {
+	return [evidence.Verdicts]string{
+		evidence.VerdictInvalid:        "M0 3h6M3 0v6",
+		evidence.VerdictMismatch:       "M0 0l6 6",
+		evidence.VerdictDenied:         "M3 0v6",
+		evidence.VerdictContradicted:   "M0 0l6 6M0 6l6-6",
+		evidence.VerdictWithheld:       "M2 3h2",
+		evidence.VerdictNotEstablished: "M0 6l6-6",
+		evidence.VerdictBlocked:        "M0 3h6",
+		evidence.VerdictUnchecked:      "M3 3h.1",
 	}[v]
 }

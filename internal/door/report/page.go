@@ -27,7 +27,7 @@ type page struct {
 	Answer, Approved, Whole, Effective pages.Badge
 
 	Total            *tally
-	Verdicts         []pages.Verdict // those that occur
+	Verdicts         []evidence.Verdict // those that occur
 	Chart            *chart
 	Tools, Approvers []row
 	Causes           []*cause
@@ -40,7 +40,7 @@ type page struct {
 type table struct {
 	Heading  string
 	Rows     []row
-	Verdicts []pages.Verdict
+	Verdicts []evidence.Verdict
 }
 
 // Write writes the page for the results that v gave, and their summary. The
@@ -56,7 +56,7 @@ func (r *Report) Write(w io.Writer, summary *evidence.Summary, v *evidence.Verif
 	if summary.Exit != evidence.ExitPassed {
 		p.Answer = pages.Badge{Tone: pages.Bad, Label: "Failed"}
 	}
-	for verdict := range pages.Verdicts {
+	for verdict := range evidence.Verdicts {
 		if r.total[verdict] > 0 {
 			p.Verdicts = append(p.Verdicts, verdict)
 		}

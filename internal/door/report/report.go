@@ -37,7 +37,7 @@ type Report struct {
 }
 
 // A tally counts calls by verdict.
-type tally [pages.Verdicts]int
+type tally [evidence.Verdicts]int
 
 func (t *tally) add(other *tally) {
 	for v, n := range other {
@@ -46,21 +46,26 @@ func (t *tally) add(other *tally) {
 }
 
 // Sum counts all the calls.
-func (t *tally) Sum() int { return sum(t[:]) }
+func (t *tally) Sum() (calls int) {
+	for _, n := range t {
+		calls += n
+	}
+	return calls
+}
 
 // Failed counts the calls that fail a verification.
-func (t *tally) Failed() int { return sum(t[:pages.Blocked]) }
-
-func sum(counts []int) (total int) {
-	for _, n := range counts {
-		total += n
+func (t *tally) Failed() (calls int) {
+	for verdict := range evidence.Verdicts {
+		if !verdict.Passed() {
+			calls += t[verdict]
+		}
 	}
-	return total
+	return calls
 }
 
 // A cause is the calls that failed for one reason.
 type cause struct {
-	Verdict  pages.Verdict
+	Verdict  evidence.Verdict
 	Reason   bridge.Reason
 	Count    int
 	Examples []evidence.Result
@@ -68,7 +73,7 @@ type cause struct {
 
 // Add counts one result, which it does not keep.
 func (r *Report) Add(result *evidence.Result) {
-	verdict := pages.VerdictOf(result)
+	verdict := result.Verdict()
 	r.total[verdict]++
 	r.tools.of(result.Tool)[verdict]++
 	if result.Authorization == evidence.Invalid {
@@ -79,7 +84,7 @@ func (r *Report) Add(result *evidence.Result) {
 		r.times.add(result.Time, verdict)
 	}
 
-	if !verdict.Failed() {
+	if verdict.Passed() {
 		if len(r.passed) < mostPassed {
 			r.passed = append(r.passed, excerpt(*result))
 		}
@@ -101,6 +106,8 @@ func excerpt(r evidence.Result) evidence.Result {
 		*name = strings.Clone(display.Abridge(*name, longestName))
 	}
 	r.Message = strings.Clone(display.Abridge(r.Message, longestText))
+	r.Call = nil
+	r.Observations = nil
 	return r
 }
 

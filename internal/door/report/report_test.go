@@ -12,7 +12,6 @@ import (
 
 	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/evidence"
-	"github.com/tallystick-project/tallystick/internal/door/pages"
 	"github.com/tallystick-project/tallystick/internal/testkit"
 	"github.com/tallystick-project/tallystick/internal/testkit/sample"
 )
@@ -25,17 +24,17 @@ func TestMain(m *testing.M) {
 const start = 1_800_000_000
 
 // resultWith returns a result that has this verdict.
-func resultWith(v pages.Verdict) evidence.Result {
-	r := [pages.Verdicts]evidence.Result{
-		pages.Invalid:        {Authorization: evidence.Invalid},
-		pages.Mismatch:       {Authorization: evidence.Mismatch},
-		pages.Denied:         {Authorization: evidence.Denied},
-		pages.Contradicted:   {Authorization: evidence.Verified, Outcome: bridge.Contradicted},
-		pages.Withheld:       {Authorization: evidence.Withheld},
-		pages.NotEstablished: {Authorization: evidence.Verified, Outcome: bridge.NotEstablished, Expected: true},
-		pages.Blocked:        {Authorization: evidence.Blocked},
-		pages.Unchecked:      {Authorization: evidence.Verified, Outcome: bridge.NotEstablished},
-		pages.Established:    {Authorization: evidence.Verified, Outcome: bridge.Established},
+func resultWith(v evidence.Verdict) evidence.Result {
+	r := [evidence.Verdicts]evidence.Result{
+		evidence.VerdictInvalid:        {Authorization: evidence.Invalid},
+		evidence.VerdictMismatch:       {Authorization: evidence.Mismatch},
+		evidence.VerdictDenied:         {Authorization: evidence.Denied},
+		evidence.VerdictContradicted:   {Authorization: evidence.Verified, Outcome: bridge.Contradicted},
+		evidence.VerdictWithheld:       {Authorization: evidence.Withheld},
+		evidence.VerdictNotEstablished: {Authorization: evidence.Verified, Outcome: bridge.NotEstablished, Expected: true},
+		evidence.VerdictBlocked:        {Authorization: evidence.Blocked},
+		evidence.VerdictUnchecked:      {Authorization: evidence.Verified, Outcome: bridge.NotEstablished},
+		evidence.VerdictEstablished:    {Authorization: evidence.Verified, Outcome: bridge.Established},
 	}[v]
 	r.ID, r.Tool, r.Authorizer, r.Time = "id", "tool", "approver", start
 	return r
@@ -48,12 +47,12 @@ func render(t testing.TB, r *Report, s *evidence.Summary, command ...string) str
 }
 
 func TestEachVerdictIsCountedAsItself(t *testing.T) {
-	for v := range pages.Verdicts {
+	for v := range evidence.Verdicts {
 		var r Report
 		result := resultWith(v)
 		r.Add(&result)
-		if r.total[v] != 1 || v.Failed() != (result.Exit() != evidence.ExitPassed) {
-			t.Errorf("%s: counted as %v, with exit code %d", v.Badge().Label, r.total, result.Exit())
+		if r.total[v] != 1 || r.total.Failed() > 0 != (result.Verdict().Exit() != evidence.ExitPassed) {
+			t.Errorf("%s: counted as %v, with exit code %d", v, r.total, result.Verdict().Exit())
 		}
 	}
 }
@@ -62,24 +61,24 @@ func TestAnswers(t *testing.T) {
 	type summary = evidence.Summary
 	const whole = evidence.WholeLog
 	for name, c := range map[string]struct {
-		verdict pages.Verdict
+		verdict evidence.Verdict
 		reason  bridge.Reason
 		summary summary
 		want    string
 	}{
-		"all is well":     {pages.Established, "", summary{Calls: 1, Verified: 1, Established: 1, Completeness: whole}, "Yes/Yes/Yes"},
-		"loose":           {pages.Established, "", summary{Calls: 1, Verified: 1, Established: 1, Completeness: evidence.Loose}, "Yes/Not shown/Yes"},
-		"extract":         {pages.Established, "", summary{Calls: 1, Verified: 1, Established: 1, Completeness: evidence.Extract}, "Yes/Not shown/Yes"},
-		"broken":          {pages.Established, "", summary{Calls: 1, Verified: 1, Established: 1, Completeness: evidence.BrokenLog}, "Yes/No/Yes"},
-		"beside the log":  {pages.Established, "", summary{Calls: 1, Verified: 1, Established: 1, Completeness: whole, Unlogged: 1}, "Yes/In part/Yes"},
-		"stray":           {pages.Established, "", summary{Calls: 1, Verified: 1, Established: 1, Completeness: whole, ProblemCount: 1}, "Yes/No/Yes"},
-		"some unchecked":  {pages.Unchecked, "", summary{Calls: 2, Verified: 2, Established: 1, Completeness: whole}, "Yes/Yes/Where checked"},
-		"none checked":    {pages.Unchecked, "", summary{Calls: 1, Verified: 1, Completeness: whole}, "Yes/Yes/Not checked"},
-		"not established": {pages.NotEstablished, "", summary{Calls: 1, Verified: 1, Completeness: whole}, "Yes/Yes/Not shown"},
-		"contradicted":    {pages.Contradicted, "", summary{Calls: 1, Verified: 1, Contradicted: 1, Completeness: whole}, "Yes/Yes/No"},
-		"withheld":        {pages.Withheld, "", summary{Calls: 1, Withheld: 1, Completeness: whole}, "Not shown/Yes/Not shown"},
-		"denied":          {pages.Denied, "", summary{Calls: 1, Denied: 1, Completeness: whole}, "No/Yes/Not shown"},
-		"replayed":        {pages.Mismatch, evidence.AuthorizationReplayed, summary{Calls: 1, Mismatch: 1, Completeness: whole}, "No/No/Not shown"},
+		"all is well":     {evidence.VerdictEstablished, "", summary{Calls: 1, Verified: 1, Established: 1, Completeness: whole}, "Yes/Yes/Yes"},
+		"loose":           {evidence.VerdictEstablished, "", summary{Calls: 1, Verified: 1, Established: 1, Completeness: evidence.Loose}, "Yes/Not shown/Yes"},
+		"extract":         {evidence.VerdictEstablished, "", summary{Calls: 1, Verified: 1, Established: 1, Completeness: evidence.Extract}, "Yes/Not shown/Yes"},
+		"broken":          {evidence.VerdictEstablished, "", summary{Calls: 1, Verified: 1, Established: 1, Completeness: evidence.BrokenLog}, "Yes/No/Yes"},
+		"beside the log":  {evidence.VerdictEstablished, "", summary{Calls: 1, Verified: 1, Established: 1, Completeness: whole, Unlogged: 1}, "Yes/In part/Yes"},
+		"stray":           {evidence.VerdictEstablished, "", summary{Calls: 1, Verified: 1, Established: 1, Completeness: whole, ProblemCount: 1}, "Yes/No/Yes"},
+		"some unchecked":  {evidence.VerdictUnchecked, "", summary{Calls: 2, Verified: 2, Established: 1, Completeness: whole}, "Yes/Yes/Where checked"},
+		"none checked":    {evidence.VerdictUnchecked, "", summary{Calls: 1, Verified: 1, Completeness: whole}, "Yes/Yes/Not checked"},
+		"not established": {evidence.VerdictNotEstablished, "", summary{Calls: 1, Verified: 1, Completeness: whole}, "Yes/Yes/Not shown"},
+		"contradicted":    {evidence.VerdictContradicted, "", summary{Calls: 1, Verified: 1, Contradicted: 1, Completeness: whole}, "Yes/Yes/No"},
+		"withheld":        {evidence.VerdictWithheld, "", summary{Calls: 1, Withheld: 1, Completeness: whole}, "Not shown/Yes/Not shown"},
+		"denied":          {evidence.VerdictDenied, "", summary{Calls: 1, Denied: 1, Completeness: whole}, "No/Yes/Not shown"},
+		"replayed":        {evidence.VerdictMismatch, evidence.AuthorizationReplayed, summary{Calls: 1, Mismatch: 1, Completeness: whole}, "No/No/Not shown"},
 	} {
 		var r Report
 		result := resultWith(c.verdict)
@@ -96,7 +95,7 @@ func TestLargeReportIsSmallAndSaysWhatItLeftOut(t *testing.T) {
 	var r Report
 	long := strings.Repeat("x", 1000)
 	for i := range calls {
-		result := resultWith(pages.Verdict(i % int(pages.Verdicts)))
+		result := resultWith(evidence.Verdict(i % int(evidence.Verdicts)))
 		result.Tool, result.Message, result.Time = fmt.Sprint(long, i), long, start+int64(i)*100
 		r.Add(&result)
 	}
@@ -119,7 +118,7 @@ func TestBarsHoldExactlyTheirCalls(t *testing.T) {
 		times := rapid.SliceOfN(rapid.Int64Range(1, 1<<53), 1, 50).Draw(t, "times")
 		var h histogram
 		for _, at := range times {
-			h.add(at, pages.Established)
+			h.add(at, evidence.VerdictEstablished)
 		}
 		c := h.chart(len(times))
 		if len(c.Bars) > mostBars || c.Undated != 0 {
@@ -143,7 +142,7 @@ func TestMarkupStaysText(t *testing.T) {
 	const markup = "<img src=x>\u202e"
 	finding := evidence.Finding{Reason: "<img>", Message: markup, Hint: markup, File: markup}
 	var r Report
-	for v := range pages.Verdicts {
+	for v := range evidence.Verdicts {
 		result := resultWith(v)
 		result.ID, result.Tool, result.Authorizer, result.Observer, result.Finding = markup, markup, markup, markup, finding
 		r.Add(&result)
@@ -165,7 +164,7 @@ func TestCommandIsQuotedForAShell(t *testing.T) {
 }
 
 func spread(i int) evidence.Result {
-	result := resultWith(pages.Verdict(i % int(pages.Verdicts)))
+	result := resultWith(evidence.Verdict(i % int(evidence.Verdicts)))
 	result.Time += int64(i)
 	return result
 }

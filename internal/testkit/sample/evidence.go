@@ -6,8 +6,11 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/mod/sumdb/tlog"
+
 	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/internal/merklelog"
 	"github.com/tallystick-project/tallystick/internal/testkit"
 	"github.com/tallystick-project/tallystick/jcs"
 )
@@ -72,18 +75,29 @@ func Lines(objects ...evidence.Object) []byte {
 }
 
 // A Log builds an export without a database.
-type Log struct{ tree evidence.Frontier }
+type Log struct{ tree merklelog.Frontier }
 
 // Entry returns o as the next entry, logged two seconds after the sample calls were authorized.
 func (l *Log) Entry(o evidence.Object) evidence.Object {
-	o.Log = &evidence.Log{Index: l.tree.Size(), Time: Time + 2, Dispatched: o.Decision() == bridge.Allow}
+	o.Log = &evidence.Log{Index: l.tree.Size(), Time: Time + 2, Dispatched: o.Call().Decision == bridge.Allow}
 	l.tree.Append(o.Leaf())
 	return o
 }
 
 // Checkpoint returns the object that ends the export.
 func (l *Log) Checkpoint(t testing.TB, p Parties) evidence.Object {
-	signed, err := evidence.Checkpoint{Origin: "example.com/log", Size: l.tree.Size(), Root: l.tree.Root()}.Sign(p.Executor)
+	signed, err := merklelog.Checkpoint{Origin: "example.com/log", Size: l.tree.Size(), Root: l.tree.Root()}.Sign(p.Executor)
 	testkit.Check(t, err)
 	return evidence.Object{Checkpoint: signed}
+}
+
+// Hashes are a tree's stored hashes, in memory.
+type Hashes []tlog.Hash
+
+// ReadHashes is that of a [tlog.HashReader].
+func (h Hashes) ReadHashes(indexes []int64) (found []tlog.Hash, _ error) {
+	for _, i := range indexes {
+		found = append(found, h[i])
+	}
+	return found, nil
 }

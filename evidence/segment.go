@@ -4,6 +4,7 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/tallystick-project/tallystick/bridge"
+	"github.com/tallystick-project/tallystick/internal/merklelog"
 	"github.com/tallystick-project/tallystick/trust"
 )
 
@@ -12,10 +13,10 @@ import (
 type segment struct {
 	entries  int64
 	latest   int64 // the greatest logged time
-	tree     Frontier
+	tree     merklelog.Frontier
 	included []inclusion // of an extract
 
-	since     *Checkpoint
+	since     *merklelog.Checkpoint
 	sinceRoot tlog.Hash // the root when the tree had the size of since
 
 	fault error // the first, with where it was found
@@ -28,18 +29,14 @@ type inclusion struct {
 	proof tlog.RecordProof
 }
 
-func newSegment(since *Checkpoint) *segment {
-	s := &segment{since: since}
-	s.sinceRoot = s.tree.Root()
-	return s
-}
-
 func (s *segment) add(log *Log, leaf tlog.Hash, where Finding) {
 	if s.fault != nil {
 		return
 	}
-	s.where, s.latest = where, max(s.latest, log.Time)
-	switch extract := len(s.included) > 0 || s.entries == 0 && log.Proof != nil; {
+	s.where = where
+	s.latest = max(s.latest, log.Time)
+	extract := len(s.included) > 0 || s.entries == 0 && log.Proof != nil
+	switch {
 	case extract && log.Proof == nil:
 		s.fault = invalid(LogProofInvalid, "entry %d of an extract has no proof", log.Index)
 	case extract && s.entries > 0 && log.Index <= s.included[s.entries-1].index:
@@ -47,9 +44,11 @@ func (s *segment) add(log *Log, leaf tlog.Hash, where Finding) {
 	case extract:
 		s.included = append(s.included, inclusion{log.Index, leaf, log.Proof})
 	case log.Index != s.entries:
-		s.fault = invalid(LogOutOfSequence, "found entry %d where entry %d belongs: one was dropped, added, repeated or moved", log.Index, s.entries)
+		s.fault = invalid(LogOutOfSequence,
+			"found entry %d where entry %d belongs: one was dropped, added, repeated or moved", log.Index, s.entries)
 	default:
-		if s.tree.Append(leaf); s.since != nil && s.tree.Size() == s.since.Size {
+		s.tree.Append(leaf)
+		if s.since != nil && s.tree.Size() == s.since.Size {
 			s.sinceRoot = s.tree.Root()
 		}
 	}
@@ -57,12 +56,12 @@ func (s *segment) add(log *Log, leaf tlog.Hash, where Finding) {
 }
 
 // prove checks the entries against a signed checkpoint.
-func (s *segment) prove(signed string, store *trust.Store, where Finding) (Checkpoint, *trust.Key, error) {
+func (s *segment) prove(signed string, store *trust.Store, where Finding) (merklelog.Checkpoint, *trust.Key, error) {
 	if s.fault != nil {
-		return Checkpoint{}, nil, s.fault
+		return merklelog.Checkpoint{}, nil, s.fault
 	}
 	s.where = where
-	head, key, err := OpenCheckpoint(signed, store)
+	head, key, err := merklelog.OpenCheckpoint(signed, store)
 	if err != nil {
 		return head, nil, invalid(CheckpointInvalid, "%v", err)
 	}
@@ -76,16 +75,18 @@ func (s *segment) prove(signed string, store *trust.Store, where Finding) (Check
 	}
 	switch {
 	case len(s.included) > 0:
+		return head, key, nil
 	case head.Size != s.entries:
 		return head, nil, invalid(LogSizeMismatch, "the checkpoint covers %d entries, but %d stand before it", head.Size, s.entries)
 	case head.Root != s.tree.Root():
-		return head, nil, invalid(LogRootMismatch, "the entries do not hash to the checkpoint's root: one was edited, replaced or moved")
+		return head, nil, invalid(LogRootMismatch,
+			"the entries do not hash to the checkpoint's root: one was edited, replaced or moved")
 	}
 	return head, key, nil
 }
 
-// extends checks a proved head against the checkpoint that was kept earlier.
-func (s *segment) extends(head Checkpoint) error {
+// checkExtends checks a proved head against the checkpoint that was kept earlier.
+func (s *segment) checkExtends(head merklelog.Checkpoint) error {
 	switch {
 	case head == *s.since:
 		return nil
@@ -96,7 +97,8 @@ func (s *segment) extends(head Checkpoint) error {
 	case len(s.included) > 0:
 		return invalid(LogNotExtended, "an extract cannot show that the log extends an earlier checkpoint; that takes a whole export")
 	case s.sinceRoot != s.since.Root:
-		return invalid(LogNotExtended, "the log was rewritten: its first %d entries are not those of the earlier checkpoint", s.since.Size)
+		return invalid(LogNotExtended,
+			"the log was rewritten: its first %d entries are not those of the earlier checkpoint", s.since.Size)
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-package ledger
+package sqlstore_test
 
 import (
 	"bytes"
@@ -10,8 +10,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tallystick-project/tallystick/internal/sqlstore"
 	"github.com/tallystick-project/tallystick/internal/testkit"
+	"github.com/tallystick-project/tallystick/internal/testkit/ledgertest"
 	"github.com/tallystick-project/tallystick/internal/testkit/pgtest"
+	"github.com/tallystick-project/tallystick/ledger"
 )
 
 func TestBadLocationsKeepTheirPasswords(t *testing.T) {
@@ -26,28 +29,26 @@ func TestBadLocationsKeepTheirPasswords(t *testing.T) {
 		"postgres://u:hunter2%@127.0.0.1/db",
 		"postgres://127.0.0.1/db?password=hunter2&sslmode=maybe",
 	} {
-		if _, err := connect(location); err == nil || strings.Contains(err.Error(), "hunter2") {
+		if _, err := sqlstore.Connect(location); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: got %v", location, err)
 		}
 	}
 	for _, location := range []string{"postgres://u:hunter2@127.0.0.1:9/db", "postgresql://127.0.0.1:9/db?user=u&password=hunter2"} {
-		l := testkit.Must(connect(location))
-		wantEqual(t, "name", l.String(), "postgres://u@127.0.0.1:9/db")
+		l := testkit.Must(sqlstore.Connect(location))
+		ledgertest.WantEqual(t, "name", l.String(), "postgres://u@127.0.0.1:9/db")
 		testkit.Check(t, l.Close())
 	}
 }
 
 func TestFilesArePrivateAndSynced(t *testing.T) {
-	path := newFile(t)
-	w := newWriter(t, path)
-	fill(t, w, 1)
+	path := ledgertest.NewFile(t)
+	w := ledgertest.NewWriter(t, path)
+	ledgertest.Fill(t, w, 1)
 	for pragma, want := range map[string]string{"journal_mode": "wal", "synchronous": "2", "fullfsync": "1"} {
-		var got string
-		testkit.Check(t, readOne(t.Context(), w.session, "PRAGMA "+pragma, nil, &got))
-		wantEqual(t, pragma, got, want)
+		ledgertest.WantEqual(t, pragma, testkit.Must(w.Store().OnWriter(t.Context(), "PRAGMA "+pragma)), want)
 	}
 	files := testkit.Must(os.ReadDir(filepath.Dir(path)))
-	wantEqual(t, "files", len(files), 3)
+	ledgertest.WantEqual(t, "files", len(files), 3)
 	for _, file := range files {
 		if mode := testkit.Must(file.Info()).Mode(); mode != 0o600 && runtime.GOOS != "windows" {
 			t.Errorf("%s has mode %v", file.Name(), mode)
@@ -65,10 +66,10 @@ func TestOtherFilesAreLeftUntouched(t *testing.T) {
 		testkit.Must(db.Exec(content))
 		testkit.Check(t, db.Close())
 		before := testkit.ReadFile(t, path)
-		if _, err := OpenWriter(t.Context(), path, gateKey, trusted); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := ledger.OpenWriter(t.Context(), path, ledgertest.GateKey, ledgertest.Trusted); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
-		wantEqual(t, "untouched", bytes.Equal(testkit.ReadFile(t, path), before), true)
+		ledgertest.WantEqual(t, "untouched", bytes.Equal(testkit.ReadFile(t, path), before), true)
 	}
 }
 
@@ -76,23 +77,23 @@ func TestFileRemovedUnderWriter(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("Windows does not remove an open file")
 	}
-	path := newFile(t)
-	w := newWriter(t, path)
-	fill(t, w, 1)
+	path := ledgertest.NewFile(t)
+	w := ledgertest.NewWriter(t, path)
+	ledgertest.Fill(t, w, 1)
 	testkit.Check(t, os.Rename(path, path+".old"))
-	wantErr(t, w.Append(t.Context(), allowed("a")), ErrCorrupt)
-	wantErr(t, w.Ping(t.Context()), ErrCorrupt)
+	ledgertest.WantErr(t, w.Append(t.Context(), ledgertest.Allowed("a")), ledger.ErrCorrupt)
+	ledgertest.WantErr(t, w.Ping(t.Context()), ledger.ErrCorrupt)
 	testkit.Check(t, os.WriteFile(path, nil, 0o600))
-	wantErr(t, w.Append(t.Context(), allowed("a")), ErrCorrupt)
+	ledgertest.WantErr(t, w.Append(t.Context(), ledgertest.Allowed("a")), ledger.ErrCorrupt)
 }
 
 func TestBackup(t *testing.T) {
-	w, backup := newWriter(t, newFile(t)), newFile(t)
-	fill(t, w, 2)
-	edit(t, w.Ledger, `VACUUM INTO $1`, backup)
-	restored := newWriter(t, backup)
-	wantErr(t, restored.Append(t.Context(), allowed("call-1")), ErrSpent)
-	wantEqual(t, "calls", len(wantWhole(t, restored.Ledger)), 2)
+	w, backup := ledgertest.NewWriter(t, ledgertest.NewFile(t)), ledgertest.NewFile(t)
+	ledgertest.Fill(t, w, 2)
+	ledgertest.Edit(t, w.Ledger, `VACUUM INTO $1`, backup)
+	restored := ledgertest.NewWriter(t, backup)
+	ledgertest.WantErr(t, restored.Append(t.Context(), ledgertest.Allowed("call-1")), ledger.ErrSpent)
+	ledgertest.WantEqual(t, "calls", len(ledgertest.WantWhole(t, restored.Ledger)), 2)
 }
 
 // TestPostgresBackup runs the commands of docs/ledger.md.
@@ -105,12 +106,12 @@ func TestPostgresBackup(t *testing.T) {
 			t.Fatalf("%s: %v\n%s", program, err, output)
 		}
 	}
-	w, backup := newWriter(t, location), filepath.Join(t.TempDir(), "backup.sql")
-	fill(t, w, 2)
+	w, backup := ledgertest.NewWriter(t, location), filepath.Join(t.TempDir(), "backup.sql")
+	ledgertest.Fill(t, w, 2)
 	client("pg_dump", "--table", "*.tallystick_*", "--file", backup)
-	edit(t, w.Ledger, `DROP SCHEMA `+schema+` CASCADE; CREATE SCHEMA `+schema)
+	ledgertest.Edit(t, w.Ledger, `DROP SCHEMA `+schema+` CASCADE; CREATE SCHEMA `+schema)
 	client("psql", "-1", "-v", "ON_ERROR_STOP=1", "-f", backup)
-	restored := newWriter(t, location)
-	wantErr(t, restored.Append(t.Context(), allowed("call-1")), ErrSpent)
-	wantEqual(t, "calls", len(wantWhole(t, restored.Ledger)), 2)
+	restored := ledgertest.NewWriter(t, location)
+	ledgertest.WantErr(t, restored.Append(t.Context(), ledgertest.Allowed("call-1")), ledger.ErrSpent)
+	ledgertest.WantEqual(t, "calls", len(ledgertest.WantWhole(t, restored.Ledger)), 2)
 }

@@ -1,4 +1,4 @@
-package ledger
+package sqlstore
 
 import (
 	"context"
@@ -18,13 +18,13 @@ import (
 	sqlite3 "modernc.org/sqlite/lib"
 )
 
-type sqliteStore struct {
+type sqliteFile struct {
 	driver.Connector
 	path string
 	file func() (fs.FileInfo, error) // as it was at the first connection
 }
 
-func newSQLite(path string) (store, error) {
+func newSQLite(path string) (dialect, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
@@ -39,26 +39,26 @@ func newSQLite(path string) (store, error) {
 		},
 	}.Encode()}
 	connector, err := sqlite.NewConnector(uri.String())
-	return sqliteStore{connector, path, sync.OnceValues(func() (fs.FileInfo, error) { return os.Stat(path) })}, err
+	return sqliteFile{connector, path, sync.OnceValues(func() (fs.FileInfo, error) { return os.Stat(path) })}, err
 }
 
-func (s sqliteStore) String() string { return s.path }
+func (s sqliteFile) String() string { return s.path }
 
-func (sqliteStore) dialect() dialect {
-	return dialect{
-		types: []string{"BIGINT", "INTEGER"}, // only INTEGER makes a key the row id
-		setup: "PRAGMA busy_timeout = 0",     // see whileBusy
-		like:  "LIKE",
-		poll:  20 * time.Millisecond,
-	}
+const sqlitePoll = 20 * time.Millisecond
+
+var sqlitePhrases = phrases{
+	types: []string{"BIGINT", "INTEGER"}, // only INTEGER makes a key the row id
+	setup: "PRAGMA busy_timeout = 0",     // see whileBusy
+	like:  "LIKE",
 }
 
-func (s sqliteStore) find(ctx context.Context, q querier) error {
+func (s sqliteFile) find(ctx context.Context, q querier) error {
 	if _, err := os.Stat(s.path); errors.Is(err, fs.ErrNotExist) {
 		return ErrNoLedger
 	}
 	var all, ours int
-	err := q.QueryRowContext(ctx, `SELECT count(*), count(*) FILTER (WHERE name = 'tallystick_head') FROM sqlite_schema`).Scan(&all, &ours)
+	const query = `SELECT count(*), count(*) FILTER (WHERE name = 'tallystick_head') FROM sqlite_schema`
+	err := q.QueryRowContext(ctx, query).Scan(&all, &ours)
 	switch {
 	case err != nil:
 		return err
@@ -74,7 +74,7 @@ func (s sqliteStore) find(ctx context.Context, q querier) error {
 // closing any descriptor of a file drops the POSIX locks that SQLite holds on it.
 var creating sync.RWMutex
 
-func (s sqliteStore) Connect(ctx context.Context) (driver.Conn, error) {
+func (s sqliteFile) Connect(ctx context.Context) (driver.Conn, error) {
 	creating.RLock()
 	defer creating.RUnlock()
 	if err := s.checkFile(); err != nil {
@@ -93,7 +93,7 @@ func (s sqliteStore) Connect(ctx context.Context) (driver.Conn, error) {
 
 // createFile makes an empty private file. SQLite gives its -wal and -shm files
 // the same permissions.
-func (s sqliteStore) createFile() error {
+func (s sqliteFile) createFile() error {
 	if _, err := os.Stat(s.path); err == nil {
 		return nil
 	}
@@ -102,13 +102,14 @@ func (s sqliteStore) createFile() error {
 	f, err := os.OpenFile(s.path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
 	if errors.Is(err, fs.ErrExist) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	return f.Close()
 }
 
-func (s sqliteStore) prepare(ctx context.Context, db *sql.DB) error {
+func (s sqliteFile) prepare(ctx context.Context, db *sql.DB) error {
 	if err := s.createFile(); err != nil {
 		return err
 	}
@@ -119,11 +120,12 @@ func (s sqliteStore) prepare(ctx context.Context, db *sql.DB) error {
 	})
 }
 
-func (s sqliteStore) begin(ctx context.Context, in *session) error {
-	if err := whileBusy(ctx, func() error {
-		_, err := in.exec(ctx, "BEGIN IMMEDIATE")
+func (s sqliteFile) begin(ctx context.Context, tx *Tx) error {
+	err := whileBusy(ctx, func() error {
+		_, err := tx.exec(ctx, "BEGIN IMMEDIATE")
 		return err
-	}); err != nil {
+	})
+	if err != nil {
 		return err
 	}
 	return s.checkFile()
@@ -131,7 +133,7 @@ func (s sqliteStore) begin(ctx context.Context, in *session) error {
 
 // checkFile is needed because SQLite would go on committing to a file that has
 // lost its name, and that nobody will ever read.
-func (s sqliteStore) checkFile() error {
+func (s sqliteFile) checkFile() error {
 	opened, err := s.file()
 	if err != nil {
 		return err
@@ -163,20 +165,21 @@ func whileBusy(ctx context.Context, try func() error) error {
 
 // bound drops cancellation, for which the driver would start a goroutine with
 // every statement. No statement waits once the transaction has begun.
-func (sqliteStore) bound(context.Context) (context.Context, context.CancelFunc) {
+func (sqliteFile) bound(context.Context) (context.Context, context.CancelFunc) {
 	return context.Background(), func() {}
 }
 
-func (sqliteStore) insert(ctx context.Context, s *session, rows []row) error {
+func (sqliteFile) insert(ctx context.Context, tx *Tx, rows []Row) error {
 	for _, r := range rows {
-		_, err := s.exec(ctx, `INSERT INTO tallystick_entries VALUES (?, nullif(?, ''), nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?)`,
-			r.index, r.id, r.spends, r.time, r.dispatched, r.decision, r.tool, r.server, r.policy, r.hashes, r.object)
-		switch code := sqliteCode(err); {
-		case code == sqlite3.SQLITE_CONSTRAINT_UNIQUE:
+		_, err := tx.exec(ctx, `INSERT INTO tallystick_entries VALUES (?, nullif(?, ''), nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?)`,
+			r.Index, r.ID, r.Spends, r.Time, r.Dispatched, r.Decision, r.Tool, r.Server, r.Policy, r.Hashes, string(r.Object))
+		switch sqliteCode(err) {
+		case sqlite3.SQLITE_CONSTRAINT_UNIQUE:
 			return ErrSpent
-		case code == sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY:
-			return errPastCheckpoint
-		case err != nil:
+		case sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY:
+			return ErrPastCheckpoint
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -184,7 +187,7 @@ func (sqliteStore) insert(ctx context.Context, s *session, rows []row) error {
 }
 
 // listen has nothing to listen to: waiters on SQLite poll.
-func (sqliteStore) listen(context.Context, func()) {}
+func (sqliteFile) listen(context.Context, func()) {}
 
 func sqliteCode(err error) int {
 	if e, ok := errors.AsType[*sqlite.Error](err); ok {

@@ -1,4 +1,4 @@
-package evidence
+package merklelog
 
 import (
 	"errors"
@@ -22,7 +22,8 @@ func LoadFrontier(size int64, stored tlog.HashReader) (Frontier, error) {
 	var indexes []int64
 	for level := bits.Len64(uint64(max(size, 0))) - 1; level >= 0; level-- {
 		if size>>level&1 == 1 {
-			levels, indexes = append(levels, level), append(indexes, tlog.StoredHashIndex(level, size>>level-1))
+			levels = append(levels, level)
+			indexes = append(indexes, tlog.StoredHashIndex(level, size>>level-1))
 		}
 	}
 	hashes, err := stored.ReadHashes(indexes)
@@ -55,13 +56,14 @@ func (f *Frontier) Append(leaf tlog.Hash) []tlog.Hash {
 
 // Root returns the RFC 6962 tree hash.
 func (f *Frontier) Root() tlog.Hash {
-	root, _ := tlog.TreeHash(f.size, tlog.HashReaderFunc(func(indexes []int64) ([]tlog.Hash, error) { // this reader cannot fail
+	edge := tlog.HashReaderFunc(func(indexes []int64) ([]tlog.Hash, error) {
 		hashes := make([]tlog.Hash, len(indexes))
 		for i, index := range indexes {
 			level, _ := tlog.SplitStoredHashIndex(index)
 			hashes[i] = f.edge[level]
 		}
 		return hashes, nil
-	}))
+	})
+	root, _ := tlog.TreeHash(f.size, edge) // this reader cannot fail
 	return root
 }

@@ -1,4 +1,5 @@
-package evidence
+// Package merklelog is the arithmetic of an RFC 6962 log and its signed head. It stores nothing.
+package merklelog
 
 import (
 	"crypto/ed25519"
@@ -36,15 +37,15 @@ func (c Checkpoint) Sign(executor *trust.Signer) (string, error) {
 // Whether that key was still in service depends on the times of the entries it covers.
 func OpenCheckpoint(signed string, store *trust.Store) (Checkpoint, *trust.Key, error) {
 	var c Checkpoint
-	lines := strings.SplitN(signed, "\n", 4)
-	if len(lines) == 4 {
+	if lines := strings.SplitN(signed, "\n", 4); len(lines) == 4 {
 		c.Origin = lines[0]
 		// Comparing the text below catches whatever these cannot read.
 		c.Size, _ = strconv.ParseInt(lines[1], 10, 64)
 		c.Root, _ = tlog.ParseHash(lines[2])
 	}
 	if c.Size < 0 || !strings.HasPrefix(signed, c.text()+"\n") {
-		return Checkpoint{}, nil, errors.New("the checkpoint is malformed: it must be an origin, a size and a root hash, then an empty line and signatures")
+		return Checkpoint{}, nil, errors.New(
+			"the checkpoint is malformed: it must be an origin, a size and a root hash, then an empty line and signatures")
 	}
 
 	keys := map[uint32]*trust.Key{}
@@ -55,18 +56,19 @@ func OpenCheckpoint(signed string, store *trust.Store) (Checkpoint, *trust.Key, 
 			return Checkpoint{}, nil, err
 		}
 		if keys[verifier.KeyHash()] == nil { // one public key may be trusted under several ids
-			keys[verifier.KeyHash()], verifiers = key, append(verifiers, verifier)
+			keys[verifier.KeyHash()] = key
+			verifiers = append(verifiers, verifier)
 		}
 	}
 	opened, err := note.Open([]byte(signed), note.VerifierList(verifiers...))
 	if _, unknown := errors.AsType[*note.UnverifiedNoteError](err); unknown {
 		return Checkpoint{}, nil, errors.New("the checkpoint is not signed by a trusted, unrevoked executor key")
 	}
-	if err == nil && opened.Text != c.text() {
-		err = errors.New("it has further lines")
-	}
 	if err != nil {
 		return Checkpoint{}, nil, fmt.Errorf("the checkpoint does not verify: %w", err)
+	}
+	if opened.Text != c.text() {
+		return Checkpoint{}, nil, errors.New("the checkpoint does not verify: it has further lines")
 	}
 	return c, keys[opened.Sigs[0].Hash], nil
 }

@@ -1,0 +1,104 @@
+package evidence
+
+import "github.com/tallystick-project/tallystick/bridge"
+
+// A Verdict is the one word that sums up a call, in the terminal, the pages and the API.
+type Verdict int
+
+// The verdicts, from the gravest.
+const (
+	VerdictInvalid Verdict = iota
+	VerdictMismatch
+	VerdictDenied
+	VerdictContradicted
+	VerdictWithheld
+	VerdictNotEstablished
+	VerdictBlocked
+	VerdictUnchecked
+	VerdictEstablished
+
+	Verdicts // how many there are
+)
+
+var verdicts = [Verdicts]struct {
+	word, label string
+	exit        Exit
+	meaning     string
+}{
+	VerdictInvalid: {"invalid", "Invalid", ExitInvalid,
+		"The evidence is malformed, out of date, or not signed by a trusted key."},
+	VerdictMismatch: {"mismatch", "Mismatch", ExitMismatch,
+		"The signatures hold, but not for this call, or they were used twice."},
+	VerdictDenied: {"denied", "Denied", ExitDenied,
+		"The call was refused, and nothing proves that it did not run."},
+	VerdictContradicted: {"contradicted", "Contradicted", ExitContradicted,
+		"The call was approved, but what was observed is not what the policy expects."},
+	VerdictWithheld: {"withheld", "Withheld", ExitNotEstablished,
+		"The call's content was left out, so it cannot be checked."},
+	VerdictNotEstablished: {"not-established", "Not established", ExitNotEstablished,
+		"The call was approved, but nothing trustworthy shows the effect that the policy expects."},
+	VerdictBlocked: {"blocked", "Blocked", ExitPassed,
+		"The call was refused, and the log shows that it was never dispatched."},
+	VerdictUnchecked: {"unchecked", "Effect unchecked", ExitPassed,
+		"The call was approved. No predicate says what effect to expect, so none is established."},
+	VerdictEstablished: {"established", "Established", ExitPassed,
+		"The call was approved, and a trusted observer saw the effect that the policy expects."},
+}
+
+// String returns the stable word.
+func (v Verdict) String() string { return verdicts[v].word }
+
+// Describe returns the verdict as a heading, and as a sentence.
+func (v Verdict) Describe() (label, meaning string) { return verdicts[v].label, verdicts[v].meaning }
+
+// Exit returns what one such call would make the command exit with.
+func (v Verdict) Exit() Exit { return verdicts[v].exit }
+
+// Passed reports whether such a call passes a verification.
+func (v Verdict) Passed() bool { return v.Exit() == ExitPassed }
+
+// Verdict sums up the result.
+func (r *Result) Verdict() Verdict {
+	switch {
+	case r.Authorization == Invalid || r.Successor == Invalid:
+		return VerdictInvalid
+	case r.Authorization == Mismatch || r.Successor == Mismatch:
+		return VerdictMismatch
+	case r.Authorization == Denied:
+		return VerdictDenied
+	case r.Authorization == Withheld:
+		return VerdictWithheld
+	case r.Authorization == Blocked:
+		return VerdictBlocked
+	case r.Authorization != Verified:
+		return VerdictInvalid
+	case r.Outcome == bridge.Contradicted:
+		return VerdictContradicted
+	case r.Outcome == bridge.Established:
+		return VerdictEstablished
+	case r.Expected:
+		return VerdictNotEstablished
+	default:
+		return VerdictUnchecked
+	}
+}
+
+// An Exit sums up a verification as the command's exit code. Of several failures, the smallest counts.
+type Exit int
+
+// The exit codes. 2 is for the command's own errors.
+const (
+	ExitPassed         Exit = 0
+	ExitInvalid        Exit = 1
+	ExitMismatch       Exit = 3
+	ExitDenied         Exit = 4
+	ExitContradicted   Exit = 5
+	ExitNotEstablished Exit = 6
+)
+
+func (e Exit) and(other Exit) Exit {
+	if e == ExitPassed || other != ExitPassed && other < e {
+		return other
+	}
+	return e
+}

@@ -1,0 +1,157 @@
+package approval
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/internal/sqlstore"
+	"github.com/tallystick-project/tallystick/jcs"
+)
+
+const (
+	maxRequests = 10_000
+	// Requests above largeRequest share maxLargeBytes. maxRequests bounds the rest.
+	largeRequest  = 16 << 10
+	maxLargeBytes = 256 << 20
+)
+
+// A Queue is the requests in one ledger's database.
+type Queue struct{ DB *sqlstore.DB }
+
+// Ask puts a call in the queue until expiresAt. If the same server, call and
+// declaration are there already, it returns that request, which may have been
+// answered. Callers that share a request race for its answer: see [Take].
+func (q Queue) Ask(
+	ctx context.Context, server string, call *evidence.Call, expiresAt int64,
+) (r *Request, created bool, err error) {
+	if !call.IsCall() {
+		return nil, false, errors.New("only a call can wait for approval")
+	}
+	if err := call.CheckStorable(); err != nil {
+		return nil, false, err
+	}
+	var id [6]byte
+	_, _ = rand.Read(id[:]) // never fails
+	key := jcs.Sum(fmt.Appendf(nil, "%q %s %s", server, call.ToolCall.Digest(), call.Declaration.Digest()))
+	row := sqlstore.Request{
+		ID:        hex.EncodeToString(id[:]),
+		Key:       key[:],
+		CreatedAt: time.Now().Unix(),
+		ExpiresAt: expiresAt,
+		Server:    sqlstore.Label(server, sqlstore.MaxLabel),
+		Tool:      sqlstore.Label(call.Tool, sqlstore.MaxLabel),
+		Impact:    sqlstore.Label(call.Impact, sqlstore.MaxLabel),
+		Preview:   sqlstore.Label(call.Arguments.String(), sqlstore.MaxLabel),
+		Object:    call.AppendJSON(nil),
+	}
+	err = q.DB.Write(ctx, func(tx *sqlstore.Tx) error {
+		if err := tx.PurgeRequests(ctx, row.CreatedAt); err != nil {
+			return err
+		}
+		if r, err = findUsable(ctx, tx, row.Key); r != nil || err != nil {
+			return err
+		}
+		if err := checkRoom(ctx, tx, len(row.Object)); err != nil {
+			return err
+		}
+		return tx.AddRequest(ctx, row)
+	})
+	if err != nil || r != nil {
+		return r, false, err
+	}
+	return newRequest(row, call), true, nil
+}
+
+// findUsable returns the request with this key, or nil. It removes one that
+// is damaged or has expired, which must not stand in the way of asking again.
+func findUsable(ctx context.Context, tx *sqlstore.Tx, key []byte) (*Request, error) {
+	row, err := tx.Request(ctx, "", key)
+	if errors.Is(err, ErrNoRequest) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	r, err := parseRequest(row)
+	if err != nil {
+		return nil, tx.RemoveRequest(ctx, row.ID, false)
+	}
+	return r, nil
+}
+
+func checkRoom(ctx context.Context, tx *sqlstore.Tx, size int) error {
+	count, largeBytes, err := tx.QueueSize(ctx, largeRequest)
+	switch {
+	case err != nil:
+		return err
+	case count >= maxRequests:
+		return fmt.Errorf("%w: the limit is %d", ErrQueueFull, maxRequests)
+	case size > largeRequest && largeBytes+size > maxLargeBytes:
+		return fmt.Errorf("%w: the limit for large ones is %d MiB in all", ErrQueueFull, maxLargeBytes>>20)
+	}
+	return nil
+}
+
+// Request returns one request as it is stored, answered or not. To show it to a person, use [Queue.Review].
+func (q Queue) Request(ctx context.Context, id string) (*Request, error) {
+	row, err := q.DB.Request(ctx, id, nil)
+	if err != nil {
+		return nil, err
+	}
+	return parseRequest(row)
+}
+
+// Pending lists the labels of the requests that wait for an answer, oldest first.
+func (q Queue) Pending(ctx context.Context) ([]sqlstore.Request, error) {
+	return q.DB.Unanswered(ctx, time.Now().Unix())
+}
+
+// Take returns the effect of using an answered request. It fails with ErrNoRequest if another caller was first.
+func Take(id string) sqlstore.Effect {
+	return func(ctx context.Context, tx *sqlstore.Tx) error { return tx.RemoveRequest(ctx, id, true) }
+}
+
+// Drop removes a request, answered or not.
+func (q Queue) Drop(ctx context.Context, id string) error {
+	return q.DB.Write(ctx, func(tx *sqlstore.Tx) error { return tx.RemoveRequest(ctx, id, false) })
+}
+
+// Wait returns the request once it has an answer. It returns ErrNoRequest if
+// another caller took the answer first, and ErrExpired if none came in time.
+func (q Queue) Wait(ctx context.Context, r *Request) (*Request, error) {
+	untilExpiry, cancel := context.WithDeadline(ctx, r.ExpiresAt)
+	defer cancel()
+	head, err := q.DB.Head(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for {
+		// Look before reading it whole: the call may be megabytes long.
+		waiting, err := q.DB.IsUnanswered(ctx, r.ID)
+		if err != nil {
+			return nil, err
+		}
+		expired := !time.Now().Before(r.ExpiresAt)
+		if waiting && expired {
+			return nil, ErrExpired
+		}
+		if !waiting {
+			answered, err := q.Request(ctx, r.ID)
+			if expired && errors.Is(err, ErrNoRequest) {
+				return nil, ErrExpired // and purged since
+			}
+			return answered, err
+		}
+		next, err := q.DB.Await(untilExpiry, func(h sqlstore.Head) bool { return h.Answers > head.Answers })
+		if err == nil {
+			head = next
+		} else if ctx.Err() != nil || untilExpiry.Err() == nil {
+			return nil, err
+		}
+	}
+}

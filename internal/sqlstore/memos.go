@@ -1,0 +1,51 @@
+package sqlstore
+
+import (
+	"context"
+	"crypto/sha256"
+)
+
+// A Memo is a note about a call in flight, for another process or a repeated
+// request to find. It is not part of the log.
+type Memo struct {
+	Key       string
+	Value     []byte
+	ExpiresAt int64 // it is kept at least this long
+}
+
+// Memo returns the value stored under key, or ErrNotFound.
+func (db *DB) Memo(ctx context.Context, key string) (value []byte, err error) {
+	err = db.one(ctx, ErrNotFound, `SELECT value FROM tallystick_memos WHERE key = $1`, []any{memoKey(key)}, &value)
+	return value, err
+}
+
+// Add is an [Effect] that stores the memo, and fails with ErrRepeat if its key is taken.
+func (m Memo) Add(ctx context.Context, tx *Tx) error {
+	return tx.change(ctx, ErrRepeat, `INSERT INTO tallystick_memos VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`,
+		memoKey(m.Key), m.ExpiresAt, m.Value)
+}
+
+// Put is an [Effect] that stores the memo, in place of any with the same key.
+func (m Memo) Put(ctx context.Context, tx *Tx) error {
+	_, err := tx.exec(ctx, `INSERT INTO tallystick_memos VALUES ($1, $2, $3)
+		ON CONFLICT (key) DO UPDATE SET expires = excluded.expires, value = excluded.value`, memoKey(m.Key), m.ExpiresAt, m.Value)
+	return err
+}
+
+// Remove is an [Effect] that removes the memo with this key, and fails with ErrNotFound if there is none.
+func (m Memo) Remove(ctx context.Context, tx *Tx) error {
+	return tx.change(ctx, ErrNotFound, `DELETE FROM tallystick_memos WHERE key = $1`, memoKey(m.Key))
+}
+
+// PurgeMemos removes expired memos, but no more than one commit has time for.
+func (tx *Tx) PurgeMemos(ctx context.Context, now int64) error {
+	_, err := tx.exec(ctx, `DELETE FROM tallystick_memos WHERE key IN
+		(SELECT key FROM tallystick_memos WHERE expires < $1 LIMIT 20000)`, now)
+	return err
+}
+
+// memoKey gives every key the same length, whatever a client chose.
+func memoKey(key string) []byte {
+	digest := sha256.Sum256([]byte(key))
+	return digest[:]
+}

@@ -1,0 +1,100 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+)
+
+// A Request is a row of the approval queue. Server, Tool, Impact and Preview are labels for lists.
+type Request struct {
+	ID                            string
+	Key                           []byte // the same for identical calls
+	CreatedAt, ExpiresAt          int64
+	Server, Tool, Impact, Preview string
+
+	Object []byte // the call, without its authorization
+	Answer []byte // the signed authorization; empty until there is one
+	Reason string
+}
+
+// Request returns the request with this id or, if that is empty, this key. It leaves out
+// the labels other than Server. The error may be ErrNoRequest.
+func (r Reader) Request(ctx context.Context, id string, key []byte) (Request, error) {
+	query := `SELECT id, server, created, expires, answer, reason, object FROM tallystick_requests WHERE `
+	args := []any{key}
+	if key != nil {
+		query += `key = $1`
+	} else {
+		query += `id = $1`
+		args[0] = Label(id, MaxLabel)
+	}
+	var row Request
+	err := r.one(ctx, ErrNoRequest, query, args,
+		&row.ID, &row.Server, &row.CreatedAt, &row.ExpiresAt, &row.Answer, &row.Reason, &row.Object)
+	return row, err
+}
+
+// Unanswered lists the labels of the requests that still wait, oldest first.
+func (db *DB) Unanswered(ctx context.Context, now int64) (list []Request, err error) {
+	// Adding 0 keeps the planner from the index of expiry, which has the wrong order.
+	const query = `SELECT id, server, tool, impact, preview, created, expires FROM tallystick_requests
+		WHERE answer = '' AND expires + 0 > $1 ORDER BY seq`
+	err = db.lookup(ctx, query, []any{now}, func(rows *sql.Rows) error {
+		var r Request
+		err := rows.Scan(&r.ID, &r.Server, &r.Tool, &r.Impact, &r.Preview, &r.CreatedAt, &r.ExpiresAt)
+		list = append(list, r)
+		return err
+	})
+	return list, err
+}
+
+// IsUnanswered tells whether a request is there without an answer, and does not read its call.
+func (db *DB) IsUnanswered(ctx context.Context, id string) (waiting bool, err error) {
+	const query = `SELECT EXISTS (SELECT 1 FROM tallystick_requests WHERE id = $1 AND answer = '')`
+	err = db.one(ctx, sql.ErrNoRows, query, []any{id}, &waiting)
+	return waiting, err
+}
+
+// QueueSize returns the number of requests, and the bytes of those that are larger than large.
+func (tx *Tx) QueueSize(ctx context.Context, large int) (count, largeBytes int, err error) {
+	const query = `SELECT (SELECT count(*) FROM tallystick_requests),
+		(SELECT coalesce(sum(size), 0) FROM tallystick_requests WHERE size > $1)`
+	err = tx.one(ctx, sql.ErrNoRows, query, []any{large}, &count, &largeBytes)
+	return count, largeBytes, err
+}
+
+// AddRequest puts an unanswered request at the end of the queue.
+func (tx *Tx) AddRequest(ctx context.Context, r Request) error {
+	tx.Head.Queue++
+	_, err := tx.exec(ctx, `INSERT INTO tallystick_requests VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, '', '', $11)`,
+		tx.Head.Queue, r.ID, r.Key, r.CreatedAt, r.ExpiresAt, len(r.Object), r.Server, r.Tool, r.Impact, r.Preview, string(r.Object))
+	return err
+}
+
+// AnswerRequest stores a request's Answer, Reason and new ExpiresAt.
+func (tx *Tx) AnswerRequest(ctx context.Context, r Request) error {
+	tx.Head.Queue++
+	tx.Head.Answers++
+	return tx.change(ctx, ErrNoRequest, `UPDATE tallystick_requests SET answer = $1, reason = $2, expires = $3 WHERE id = $4`,
+		string(r.Answer), r.Reason, r.ExpiresAt, r.ID)
+}
+
+// RemoveRequest fails with ErrNoRequest if the request is not there, or lacks an answer that is required.
+func (tx *Tx) RemoveRequest(ctx context.Context, id string, requireAnswer bool) error {
+	tx.Head.Queue++
+	tx.Head.Answers++
+	query := `DELETE FROM tallystick_requests WHERE id = $1`
+	if requireAnswer {
+		query += ` AND answer <> ''`
+	}
+	return tx.change(ctx, ErrNoRequest, query, Label(id, MaxLabel))
+}
+
+// PurgeRequests removes the requests that have expired.
+func (tx *Tx) PurgeRequests(ctx context.Context, now int64) error {
+	purged, err := tx.exec(ctx, `DELETE FROM tallystick_requests WHERE expires <= $1`, now)
+	if purged {
+		tx.Head.Queue++
+	}
+	return err
+}

@@ -1,0 +1,109 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// migrations[n] takes the schema from version n to n+1, where 0 is no tables at all.
+// One that has been released never changes. docs/ledger.md describes the result.
+var migrations = [...]string{
+	// Wide columns come last, so that SQLite reads the others without following a chain of overflow pages.
+	`CREATE TABLE tallystick_head (
+	version    BIGINT PRIMARY KEY,
+	size       BIGINT NOT NULL,
+	checkpoint TEXT NOT NULL,
+	sealed     BIGINT NOT NULL DEFAULT 0,
+	queue      BIGINT NOT NULL DEFAULT 0,
+	answers    BIGINT NOT NULL DEFAULT 0,
+	moved      TEXT NOT NULL DEFAULT '');
+CREATE TABLE tallystick_entries (
+	idx        BIGINT PRIMARY KEY,
+	id         TEXT,
+	spends     BIGINT,
+	time       BIGINT NOT NULL,
+	dispatched BOOLEAN NOT NULL,
+	decision   TEXT NOT NULL,
+	tool       TEXT NOT NULL,
+	server     TEXT NOT NULL,
+	policy     BLOB,
+	hashes     BLOB NOT NULL,
+	object     TEXT NOT NULL);
+CREATE UNIQUE INDEX tallystick_spent ON tallystick_entries (id, spends);
+CREATE INDEX tallystick_calls ON tallystick_entries (idx, spends, time, dispatched, decision, tool, server, id) WHERE spends = 1;
+CREATE TABLE tallystick_requests (
+	seq     BIGINT PRIMARY KEY,
+	id      TEXT NOT NULL UNIQUE,
+	key     BLOB NOT NULL UNIQUE,
+	created BIGINT NOT NULL,
+	expires BIGINT NOT NULL,
+	size    BIGINT NOT NULL,
+	server  TEXT NOT NULL,
+	tool    TEXT NOT NULL,
+	impact  TEXT NOT NULL,
+	preview TEXT NOT NULL,
+	answer  TEXT NOT NULL,
+	reason  TEXT NOT NULL,
+	object  TEXT NOT NULL);
+CREATE INDEX tallystick_requests_expiry ON tallystick_requests (expires);
+CREATE INDEX tallystick_requests_size ON tallystick_requests (size);
+CREATE TABLE tallystick_memos (
+	key     BLOB PRIMARY KEY,
+	expires BIGINT NOT NULL,
+	value   BLOB);
+CREATE INDEX tallystick_memos_expiry ON tallystick_memos (expires);
+INSERT INTO tallystick_head (version, size, checkpoint) VALUES (1, 0, '')`,
+}
+
+// Version is the schema version that this program writes.
+const Version = len(migrations)
+
+// StoredVersion returns the ledger's schema version. The error may be ErrNoLedger or ErrNewer.
+func (db *DB) StoredVersion(ctx context.Context) (int, error) { return db.versionIn(ctx, db.pool) }
+
+func (db *DB) versionIn(ctx context.Context, q querier) (version int, err error) {
+	if err := db.dialect.find(ctx, q); err != nil {
+		return 0, err
+	}
+	err = q.QueryRowContext(ctx, `SELECT version FROM tallystick_head`).Scan(&version)
+	switch {
+	case errors.Is(err, sql.ErrNoRows), err == nil && version < 1:
+		return 0, errNoHead
+	case version > Version:
+		return 0, fmt.Errorf("%w: its schema is %d, and this version knows %d", ErrNewer, version, Version)
+	}
+	return version, err
+}
+
+// Migrate makes the tables, or brings them up to [Version], and has finish complete the same
+// transaction. finish is told the version that was found, which is 0 for no tables. If the
+// ledger is current, perhaps because another process got there first, finish is not called.
+func (db *DB) Migrate(ctx context.Context, finish func(tx *Tx, from int) error) error {
+	version, err := db.StoredVersion(ctx)
+	if err != nil && !errors.Is(err, ErrNoLedger) {
+		return err
+	}
+	if err := db.dialect.prepare(ctx, db.pool); err != nil || version == Version {
+		return err
+	}
+	return db.transact(ctx, func(tx *Tx) error {
+		if _, err := tx.exec(ctx, db.phrases.lockSchema); err != nil {
+			return err
+		}
+		from, err := db.versionIn(ctx, tx.conn)
+		if from == Version || err != nil && !errors.Is(err, ErrNoLedger) {
+			return err
+		}
+		for _, migration := range migrations[from:] {
+			for statement := range strings.SplitSeq(strings.NewReplacer(db.phrases.types...).Replace(migration), ";") {
+				if _, err := tx.exec(ctx, statement); err != nil {
+					return err
+				}
+			}
+		}
+		return tx.withHead(ctx, func(tx *Tx) error { return finish(tx, from) })
+	})
+}
