@@ -17,14 +17,16 @@ func Sum(data []byte) Digest { return sha256.Sum256(data) }
 
 // Digest returns the digest of the canonical JSON. An absent or refused value has
 // the digest of no bytes, which no JSON value shares.
-func (v Value) Digest() (d Digest) {
+func (v Value) Digest() Digest {
+	// Hashing through a small buffer avoids a copy of the whole text, which may be megabytes.
 	hash := sha256.New()
-	var chunk [1024]byte // spares a copy of the whole text
+	var chunk [1024]byte
 	for rest := v.text; rest != ""; {
 		n := copy(chunk[:], rest)
 		hash.Write(chunk[:n])
 		rest = rest[n:]
 	}
+	var d Digest
 	hash.Sum(d[:0])
 	return d
 }
@@ -33,28 +35,17 @@ func (v Value) Digest() (d Digest) {
 func ParseDigest(s string) (Digest, bool) {
 	var d Digest
 	digits, ok := strings.CutPrefix(s, digestPrefix)
-	if !ok || len(digits) != 2*len(d) {
+	if !ok || len(digits) != hex.EncodedLen(len(d)) {
 		return Digest{}, false
 	}
-	var marks byte
-	for i := range d {
-		high, low := lowerHex[digits[2*i]], lowerHex[digits[2*i+1]]
-		d[i] = high<<4 | low&0xF
-		marks |= ^(high & low)
+	if _, err := hex.Decode(d[:], []byte(digits)); err != nil {
+		return Digest{}, false
 	}
-	if marks&isHex != 0 {
+	if strings.ContainsAny(digits, "ABCDEF") { // package hex accepts uppercase too
 		return Digest{}, false
 	}
 	return d, true
 }
-
-// lowerHex gives each lowercase digit's value, marked with isHex. Package hex also takes uppercase.
-var lowerHex = [256]byte{
-	'0': isHex, isHex | 1, isHex | 2, isHex | 3, isHex | 4, isHex | 5, isHex | 6, isHex | 7, isHex | 8, isHex | 9,
-	'a': isHex | 10, isHex | 11, isHex | 12, isHex | 13, isHex | 14, isHex | 15,
-}
-
-const isHex = 0x10
 
 func (d Digest) String() string { return digestPrefix + d.Hex() }
 
@@ -67,7 +58,8 @@ func (d Digest) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
 // UnmarshalText is [ParseDigest].
 func (d *Digest) UnmarshalText(text []byte) error {
 	var ok bool
-	if *d, ok = ParseDigest(string(text)); !ok {
+	*d, ok = ParseDigest(string(text))
+	if !ok {
 		return errors.New(`a digest is "sha256:" and 64 lowercase hex digits`)
 	}
 	return nil

@@ -45,16 +45,17 @@ func Parse(data []byte) (Value, error) { return SafeIntegers.Parse(data) }
 // Parse reads one JSON value under this rule. An error is an [*Error], and the
 // Value that comes with it carries the same error.
 func (rule Numbers) Parse(data []byte) (Value, error) {
+	if len(data) > MaxSize {
+		err := errTooLarge()
+		return Value{err: err}, err
+	}
 	s := newScanner(data, rule)
 	defer s.release()
-	if len(data) > MaxSize {
-		return Value{err: errTooLarge()}, errTooLarge()
-	}
 	v, err := s.document()
-	if err == nil {
-		err = s.end()
-	}
 	if err != nil {
+		return Value{err: err}, err
+	}
+	if err := s.end(); err != nil {
 		return Value{err: err}, err
 	}
 	return v, nil
@@ -69,7 +70,7 @@ func Marshal(goValue any) (Value, error) {
 	return Parse(data)
 }
 
-// Split reads an object whose members stand or fall alone, and returns them in
+// Split reads an object, checks each member by itself, and returns them in
 // input order. A member that is JSON but has no canonical form gets a Value that
 // says why (see [Value.Check]). Split itself fails only if data is not a JSON
 // object with distinct, well-formed names, and at most 262,144 of them.
@@ -79,20 +80,6 @@ func Split(data []byte) ([]Member, error) {
 	}
 	s := newScanner(data, SafeIntegers)
 	defer s.release()
-	members, err := s.split()
-	if err == nil {
-		err = s.end()
-	}
-	if err != nil {
-		return nil, err
-	}
-	return members, nil
-}
-
-// maxSplit bounds memory: a Member can take ten times its input. An object within a member has no such limit.
-const maxSplit = 1 << 18
-
-func (s *scanner) split() ([]Member, *Error) {
 	if s.peek() != '{' {
 		return nil, s.unexpected("a JSON object")
 	}
@@ -100,21 +87,27 @@ func (s *scanner) split() ([]Member, *Error) {
 	more := s.open('}')
 	for more {
 		if len(members) == maxSplit {
-			return nil, &Error{Fault: TooLarge, Offset: s.pos, detail: fmt.Sprintf("the object has more than the limit of %d members", maxSplit)}
+			detail := fmt.Sprintf("the object has more than the limit of %d members", maxSplit)
+			return nil, &Error{Fault: TooLarge, Offset: s.pos, detail: detail}
 		}
-		name, err := s.name()
+		nameSpan, err := s.name()
 		if err != nil {
 			return nil, err
 		}
-		member := Member{Name: string(s.text(name))}
-		if member.Value, member.Raw, err = s.standAlone(); err != nil {
-			return nil, err.under(member.Name)
+		name := string(s.text(nameSpan))
+		s.peek()
+		start := s.pos
+		value, err := s.valueOrRefusal()
+		if err != nil {
+			return nil, err.under(name)
 		}
-		members = append(members, member)
-		if more, err = s.more('}'); err != nil {
+		members = append(members, Member{Name: name, Value: value, Raw: s.in[start:s.pos:s.pos]})
+		more, err = s.more('}')
+		if err != nil {
 			return nil, err
 		}
 	}
+
 	names := make([]string, 0, 16)
 	for i := range members {
 		names = append(names, members[i].Name)
@@ -125,33 +118,42 @@ func (s *scanner) split() ([]Member, *Error) {
 			return nil, errDuplicate(names[i], 0)
 		}
 	}
+	if err := s.end(); err != nil {
+		return nil, err
+	}
 	return members, nil
 }
 
-// standAlone reads one member's value for split, and fails only on syntax.
-func (s *scanner) standAlone() (Value, []byte, *Error) {
-	s.peek()
+// maxSplit bounds memory: a Member can take ten times its input. An object within a member has no such limit.
+const maxSplit = 1 << 18
+
+// valueOrRefusal reads the value at pos. JSON that has no canonical form gives a
+// refused Value. It is an error only if the value's end cannot be found.
+func (s *scanner) valueOrRefusal() (Value, *Error) {
 	start := s.pos
 	v, refusal := s.document()
-	if refusal != nil {
-		if refusal.Fault == Syntax {
-			return Value{}, nil, refusal
-		}
-		// The scanner stops at a refusal, so a lenient decoder finds the value's end.
-		lenient := jsontext.NewDecoder(bytes.NewBuffer(s.in[start:]), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-		if err := lenient.SkipValue(); err != nil {
-			if refusal.Fault == TooDeep {
-				return Value{}, nil, refusal
-			}
-			s.pos = len(s.in)
-			if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-				s.pos = start + int(syntax.ByteOffset)
-			}
-			return Value{}, nil, s.unexpected("valid JSON")
-		}
-		v, s.pos = Value{err: refusal}, start+int(lenient.InputOffset())
+	if refusal == nil {
+		return v, nil
 	}
-	return v, s.in[start:s.pos:s.pos], nil
+	if refusal.Fault == Syntax {
+		return Value{}, refusal
+	}
+
+	// The scanner stops at a refusal, so a lenient decoder finds the value's end.
+	rest := bytes.NewBuffer(s.in[start:])
+	lenient := jsontext.NewDecoder(rest, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	if err := lenient.SkipValue(); err != nil {
+		if refusal.Fault == TooDeep {
+			return Value{}, refusal
+		}
+		s.pos = len(s.in)
+		if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+			s.pos = start + int(syntax.ByteOffset)
+		}
+		return Value{}, s.unexpected("valid JSON")
+	}
+	s.pos = start + int(lenient.InputOffset())
+	return Value{err: refusal}, nil
 }
 
 // A Fault is a kind of [Error].
@@ -197,7 +199,8 @@ func errTooLarge() *Error {
 }
 
 func errDuplicate(name string, offset int) *Error {
-	return (&Error{Fault: Duplicate, Offset: offset, detail: "duplicate member name"}).under(name)
+	err := &Error{Fault: Duplicate, Offset: offset, detail: "duplicate member name"}
+	return err.under(name)
 }
 
 // abridged keeps hostile input from making a message as long as itself.

@@ -248,3 +248,20 @@ func rebuild(t *testing.T, v jcs.Value) jcs.Value {
 		return v
 	}
 }
+
+func TestWraps(t *testing.T) {
+	inner := parse(t, `{"x":1}`)
+	for input, want := range map[string]bool{
+		`{"a":{"b":{"x":1}}}`:        true,
+		`{"a":{"b":{"x":2}}}`:        false,
+		`{"a":{"b":{"x":1},"c":1}}`:  false,
+		`{"a":{"b":{"x":1}},"c":{}}`: false,
+		`{"b":{"a":{"x":1}}}`:        false,
+		`{"a":{"x":1}}`:              false,
+		`{"x":1}`:                    false,
+	} {
+		if got := parse(t, input).Wraps(inner, "a", "b"); got != want {
+			t.Errorf("%s: got %v", input, got)
+		}
+	}
+}

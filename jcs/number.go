@@ -26,18 +26,26 @@ func (s *scanner) number() *Error {
 	}
 	exponent := s.accept('e') || s.accept('E')
 	if exponent {
-		_ = s.accept('+') || s.accept('-')
+		if s.at('+') || s.at('-') {
+			s.pos++
+		}
 		if !s.digits() {
 			return s.unexpected("a digit")
 		}
 	}
 
-	// A short decimal is its own canonical form once it has lost any needless zeros,
-	// unless it is -0 or is small enough to be printed with an exponent.
-	literal, digits := s.in[start:s.pos], s.in[magnitude:s.pos]
-	if !exponent && len(digits) <= exactDigits && (digits[0] != '0' || string(literal) == "0" || isPlainFraction(digits)) {
-		if fraction && digits[len(digits)-1] == '0' {
-			s.drop(start + len(bytes.TrimSuffix(bytes.TrimRight(literal, "0"), []byte("."))))
+	literal := s.in[start:s.pos]
+	unsigned := s.in[magnitude:s.pos]
+
+	// A short decimal is its own canonical form once it has lost any trailing zeros,
+	// unless it is -0 or is small enough to be printed with an exponent. Sparing it
+	// the conversion to a double saves a third of the time to parse typical input.
+	short := !exponent && len(unsigned) <= exactDigits
+	if short && (unsigned[0] != '0' || string(literal) == "0" || isPlainFraction(unsigned)) {
+		if fraction && literal[len(literal)-1] == '0' {
+			trimmed := bytes.TrimRight(literal, "0")
+			trimmed = bytes.TrimSuffix(trimmed, []byte("."))
+			s.drop(start + len(trimmed))
 		}
 		return nil
 	}
@@ -47,7 +55,7 @@ func (s *scanner) number() *Error {
 		return errNumber(literal, start, "is too large for a double")
 	}
 	if math.Abs(value) > MaxInteger {
-		if s.rule == SafeIntegers || s.rule == SafeLiterals && !fraction && !exponent {
+		if s.rule == SafeIntegers || (s.rule == SafeLiterals && !fraction && !exponent) {
 			return errNumber(literal, start, "is beyond ±(2^53-1), where numbers lose digits")
 		}
 		s.wide = true
@@ -62,9 +70,11 @@ func (s *scanner) number() *Error {
 
 // isPlainFraction reports whether digits, which start with 0, are at least 0.000001.
 func isPlainFraction(digits []byte) bool {
-	return bytes.ContainsAny(digits[:min(len(digits), len("0.000001"))], "123456789")
+	head := digits[:min(len(digits), len("0.000001"))]
+	return bytes.ContainsAny(head, "123456789")
 }
 
+// accept passes the next byte if it is c, and reports whether it was.
 func (s *scanner) accept(c byte) bool {
 	if s.at(c) {
 		s.pos++
@@ -73,9 +83,11 @@ func (s *scanner) accept(c byte) bool {
 	return false
 }
 
+// digits passes a run of decimal digits, and reports whether there were any.
 func (s *scanner) digits() bool {
-	start, end := s.pos, s.pos
-	for end < len(s.in) && s.in[end]-'0' <= 9 {
+	start := s.pos
+	end := start
+	for end < len(s.in) && '0' <= s.in[end] && s.in[end] <= '9' {
 		end++
 	}
 	s.pos = end
@@ -83,5 +95,6 @@ func (s *scanner) digits() bool {
 }
 
 func errNumber(literal []byte, offset int, why string) *Error {
-	return &Error{Fault: Number, Offset: offset, detail: fmt.Sprintf("number %s %s; write it as a string", abridged(string(literal)), why)}
+	detail := fmt.Sprintf("number %s %s; write it as a string", abridged(string(literal)), why)
+	return &Error{Fault: Number, Offset: offset, detail: detail}
 }

@@ -19,32 +19,41 @@ type scanner struct {
 	members   []member // of every object still open
 	unescaped [][]byte // the names that have escapes
 	pieces    []piece
-	ranks     []uint64 // scratch for sort
-	ordered   []byte   // scratch for assemble
+	ordered   []byte // scratch for assemble
 
 	rule    Numbers
 	wide    bool // the rule let through a number that SafeIntegers refuses
 	deepest int
 }
 
+// scanners lets small inputs reuse the buffers, which saves a fifth of their time.
 var scanners = sync.Pool{New: func() any { return new(scanner) }}
 
 func newScanner(data []byte, rule Numbers) *scanner {
 	s := scanners.Get().(*scanner)
-	s.in, s.pos, s.out, s.copied, s.rule = data, 0, s.out[:0], 0, rule
+	s.in = data
+	s.pos = 0
+	s.out = s.out[:0]
+	s.copied = 0
+	s.rule = rule
 	return s
 }
 
 func (s *scanner) release() {
-	s.in, s.unescaped = nil, nil
+	s.in = nil
+	s.unescaped = nil
 	scanners.Put(s)
 }
 
 // document reads one whole value.
 func (s *scanner) document() (Value, *Error) {
 	s.peek()
-	s.out, s.copied, s.wide, s.deepest = s.out[:0], s.pos, false, 0
-	s.members, s.pieces = s.members[:0], s.pieces[:0]
+	s.out = s.out[:0]
+	s.copied = s.pos
+	s.members = s.members[:0]
+	s.pieces = s.pieces[:0]
+	s.wide = false
+	s.deepest = 0
 	s.cut(0)
 	if err := s.value(0); err != nil {
 		return Value{}, err
@@ -54,7 +63,7 @@ func (s *scanner) document() (Value, *Error) {
 		s.out = append(s.out, text...)
 		text = s.out
 	}
-	if len(text) > MaxSize { // numbers can grow: 1e15
+	if len(text) > MaxSize { // respelling can lengthen a number, such as 1e15
 		return Value{}, errTooLarge()
 	}
 	return Value{text: s.assemble(text), depth: uint16(s.deepest), wide: s.wide}, nil
@@ -62,7 +71,8 @@ func (s *scanner) document() (Value, *Error) {
 
 // end checks that only white space is left.
 func (s *scanner) end() *Error {
-	if s.peek(); s.pos < len(s.in) {
+	s.peek()
+	if s.pos < len(s.in) {
 		return s.unexpected("nothing after the value")
 	}
 	return nil
@@ -76,11 +86,14 @@ func (s *scanner) drop(start int) {
 
 // peek drops white space and returns the next byte, or 0 at the end.
 func (s *scanner) peek() byte {
-	in, start, end := s.in, s.pos, s.pos
+	in := s.in
+	start := s.pos
+	end := start
 	for end < len(in) && isSpace(in[end]) {
 		end++
 	}
-	if s.pos = end; end == len(in) {
+	s.pos = end
+	if end == len(in) {
 		return 0
 	}
 	if end > start {
@@ -89,13 +102,15 @@ func (s *scanner) peek() byte {
 	return in[end]
 }
 
-// at spares the common case a call of peek.
+// at reports whether the very next byte is c. Trying it before peek is quicker
+// on input without white space.
 func (s *scanner) at(c byte) bool { return s.pos < len(s.in) && s.in[s.pos] == c }
 
-func isSpace(c byte) bool { return uint64(1)<<c&(1<<' '|1<<'\n'|1<<'\r'|1<<'\t') != 0 }
+func isSpace(c byte) bool { return c <= ' ' && (c == ' ' || c == '\n' || c == '\r' || c == '\t') }
 
 func (s *scanner) value(depth int) *Error {
-	switch c := s.peek(); c {
+	c := s.peek()
+	switch c {
 	case '"':
 		_, err := s.string()
 		return err
@@ -120,20 +135,23 @@ func (s *scanner) value(depth int) *Error {
 }
 
 func (s *scanner) literal(word string) *Error {
-	if end := s.pos + len(word); end > len(s.in) || string(s.in[s.pos:end]) != word {
+	end := s.pos + len(word)
+	if end > len(s.in) || string(s.in[s.pos:end]) != word {
 		return s.unexpected("a value")
 	}
-	s.pos += len(word)
+	s.pos = end
 	return nil
 }
 
 func (s *scanner) array(depth int) *Error {
-	for i, more := 0, s.open(']'); more; i++ {
+	more := s.open(']')
+	for i := 0; more; i++ {
 		err := s.value(depth)
 		if err != nil {
 			return err.under(strconv.Itoa(i))
 		}
-		if more, err = s.more(']'); err != nil {
+		more, err = s.more(']')
+		if err != nil {
 			return err
 		}
 	}
@@ -144,24 +162,25 @@ func (s *scanner) object(depth int) *Error {
 	if !s.open('}') {
 		return nil
 	}
-	first := len(s.members)
+	outer := len(s.members) // these belong to the enclosing objects
 	for more := true; more; {
-		m := member{first: s.cut(1)}
+		firstPiece := s.cut(1)
 		name, err := s.name()
 		if err != nil {
 			return err
 		}
-		if err = s.value(depth); err != nil {
+		if err := s.value(depth); err != nil {
 			return err.under(string(s.text(name)))
 		}
-		m.name, m.last = name, int32(len(s.pieces)-1)
-		s.members = push(s.members, m)
-		if more, err = s.more('}'); err != nil {
+		lastPiece := int32(len(s.pieces) - 1)
+		s.members = push(s.members, member{name: name, first: firstPiece, last: lastPiece})
+		more, err = s.more('}')
+		if err != nil {
 			return err
 		}
 	}
-	err := s.order(s.members[first:])
-	s.members = s.members[:first]
+	err := s.order(s.members[outer:])
+	s.members = s.members[:outer]
 	return err
 }
 

@@ -24,6 +24,7 @@ type Stream struct {
 	broken int
 }
 
+// An expectation says what may come next, between frames.
 type expectation uint8
 
 const (
@@ -54,14 +55,15 @@ func (s *Stream) Next() (Frame, error) {
 			return s.fault("the input ends inside an array", topLevel), nil
 		}
 		if len(s.unread) > 0 {
-			switch c := s.unread[0]; {
-			case isSpace(c):
-				s.take(len(s.unread) - len(bytes.TrimLeft(s.unread, " \t\r\n")))
+			if isSpace(s.unread[0]) {
+				rest := bytes.TrimLeft(s.unread, " \t\r\n")
+				s.take(len(s.unread) - len(rest))
 				continue
-			case s.punctuation(c):
-				s.take(1)
+			}
+			if s.acceptPunctuation() {
 				continue
-			case s.want == commaOrEnd:
+			}
+			if s.want == commaOrEnd {
 				return s.fault("expected ',' or ']' after an object", nextElement), nil
 			}
 			if size := s.frameSize(); size > 0 {
@@ -72,7 +74,9 @@ func (s *Stream) Next() (Frame, error) {
 			}
 		}
 		if len(s.unread) > MaxSize {
-			s.unread, s.atEOF, s.want = nil, true, topLevel
+			s.unread = nil
+			s.atEOF = true
+			s.want = topLevel
 			return Frame{Line: s.line, Err: errTooLarge()}, nil
 		}
 		if err := s.fill(); err != nil {
@@ -81,8 +85,9 @@ func (s *Stream) Next() (Frame, error) {
 	}
 }
 
-// punctuation reports whether c belongs to an enclosing array, and notes what may follow it.
-func (s *Stream) punctuation(c byte) bool {
+// acceptPunctuation passes the next byte if it belongs to an enclosing array, and reports whether it did.
+func (s *Stream) acceptPunctuation() bool {
+	c := s.unread[0]
 	switch {
 	case c == '[' && s.want == topLevel:
 		s.want = firstElement
@@ -93,17 +98,21 @@ func (s *Stream) punctuation(c byte) bool {
 	default:
 		return false
 	}
+	s.take(1)
 	return true
 }
 
+// fault returns a frame for a syntax error, and sets what may follow it.
 func (s *Stream) fault(detail string, then expectation) Frame {
 	s.want = then
 	return Frame{Line: s.line, Err: &Error{Fault: Syntax, detail: detail}}
 }
 
+// take removes the first size bytes from unread, and returns them as a frame.
 func (s *Stream) take(size int) Frame {
 	frame := Frame{Data: s.unread[:size:size], Line: s.line}
-	s.unread, s.broken = s.unread[size:], max(s.broken-size, 0)
+	s.unread = s.unread[size:]
+	s.broken = max(s.broken-size, 0)
 	s.match = matcher{}
 	s.line += bytes.Count(frame.Data, []byte("\n"))
 	return frame
@@ -112,16 +121,16 @@ func (s *Stream) take(size int) Frame {
 // frameSize returns the length of the frame that unread starts with, or 0 if that takes more input.
 func (s *Stream) frameSize() int {
 	if s.unread[0] == '{' && s.broken == 0 {
-		switch s.match.advance(s.unread) {
-		case closed:
+		finished := s.match.advance(s.unread)
+		if finished && s.match.depth == 0 {
 			return s.match.pos
-		case open:
-			if !s.atEOF {
-				return 0
-			}
+		}
+		if !finished && !s.atEOF {
+			return 0
 		}
 		s.broken = s.match.pos
 	}
+	// This is no whole object, so the frame runs up to the next line that starts one.
 	size := bytes.Index(s.unread, []byte("\n{"))
 	if size < 0 && s.atEOF {
 		size = len(s.unread)
@@ -139,46 +148,55 @@ type matcher struct {
 	last       byte // the last byte outside strings that was not white space
 }
 
-type bracketState uint8
-
-const (
-	open bracketState = iota
-	closed
-	neverCloses
-)
-
-func (m *matcher) advance(data []byte) bracketState {
-	i, depth, inString, last, state := m.pos, m.depth, m.inString, m.last, open
-	for ; i < len(data) && state == open; i++ {
-		if inString {
-			if i, _ = plainRun(data, i, 0); i == len(data) || data[i] == '\\' && i+1 == len(data) {
-				break
-			} else if inString = data[i] == '\\'; inString {
-				i++
-			} else if data[i] != '"' {
-				state = neverCloses
+// advance reads on through data, and reports false if it needs more. Otherwise
+// the object ends at pos: it is closed if depth is 0, and is broken if not.
+func (m *matcher) advance(data []byte) (finished bool) {
+	for m.pos < len(data) {
+		if m.inString {
+			m.pos, _ = plainRun(data, m.pos, 0)
+			rest := data[m.pos:]
+			switch {
+			case len(rest) == 0 || string(rest) == `\`:
+				return false
+			case rest[0] == '\\':
+				m.pos += 2
+			case rest[0] == '"':
+				m.pos++
+				m.inString = false
+			default: // a control character, such as the newline after a string that was cut off
+				m.pos++
+				return true
 			}
 			continue
 		}
-		switch c := data[i]; c {
+
+		c := data[m.pos]
+		switch c {
 		case ' ', '\t', '\r', '\n':
+			m.pos++
 			continue
 		case '"':
-			inString = true
-		case '{', '[':
-			if depth++; c == '{' && i > 0 && data[i-1] == '\n' && last != ':' && last != ',' && last != '[' {
-				m.pos = i - 1
-				return neverCloses
+			m.inString = true
+		case '{':
+			startsLine := m.pos > 0 && data[m.pos-1] == '\n'
+			valueIsDue := m.last == ':' || m.last == ',' || m.last == '['
+			if startsLine && !valueIsDue { // so this starts the next object
+				m.pos--
+				return true
 			}
+			m.depth++
+		case '[':
+			m.depth++
 		case '}', ']':
-			if depth--; depth == 0 {
-				state = closed
-			}
+			m.depth--
 		}
-		last = data[i]
+		m.last = c
+		m.pos++
+		if m.depth == 0 {
+			return true
+		}
 	}
-	*m = matcher{i, depth, inString, last}
-	return state
+	return false
 }
 
 // fill reads half as much again as is unread, so that time stays linear however long a frame is.
@@ -187,12 +205,15 @@ func (s *Stream) fill() error {
 	kept := len(s.unread)
 	end := min(kept+max(readSize, kept/2), MaxSize+1)
 	if end > cap(s.unread) {
-		// Memory that is never read into costs nothing, so a long frame is rarely moved.
-		s.unread = append(make([]byte, 0, min(end+16*kept, MaxSize+1)), s.unread...)
+		// Spare capacity takes no memory until it is read into, and saves moving a long frame often.
+		grown := make([]byte, 0, min(end+16*kept, MaxSize+1))
+		s.unread = append(grown, s.unread...)
 	}
 	for kept < end && !s.atEOF {
 		n, err := s.source.Read(s.unread[kept:end])
-		if kept, s.atEOF = kept+n, errors.Is(err, io.EOF); err != nil && !s.atEOF {
+		kept += n
+		s.atEOF = errors.Is(err, io.EOF)
+		if err != nil && !s.atEOF {
 			return err
 		}
 	}

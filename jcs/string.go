@@ -20,10 +20,11 @@ func (s *scanner) name() (span, *Error) {
 	if err != nil {
 		return span{}, err
 	}
-	name := span{int32(start + 1), int32(s.pos - 1)}
+	name := span{start: int32(start + 1), end: int32(s.pos - 1)}
 	if escaped {
 		text, _ := jsontext.AppendUnquote(nil, s.in[start:s.pos]) // just checked
-		name.end, s.unescaped = ^int32(len(s.unescaped)), append(s.unescaped, text)
+		name.end = ^int32(len(s.unescaped))
+		s.unescaped = append(s.unescaped, text)
 	}
 	if !s.at(':') && s.peek() != ':' {
 		return span{}, s.unexpected("':'")
@@ -36,7 +37,8 @@ func (s *scanner) name() (span, *Error) {
 func (s *scanner) string() (escaped bool, err *Error) {
 	start := s.pos
 	var seen uint64 // every byte passed, ORed together
-	for s.pos++; ; escaped = true {
+	s.pos++
+	for {
 		s.pos, seen = plainRun(s.in, s.pos, seen)
 		if s.pos == len(s.in) || s.in[s.pos] < ' ' {
 			return false, s.unexpected("the string's closing quote")
@@ -47,6 +49,7 @@ func (s *scanner) string() (escaped bool, err *Error) {
 		if err := s.escape(); err != nil {
 			return false, err
 		}
+		escaped = true
 	}
 	s.pos++
 	if seen&highBits != 0 && !utf8.Valid(s.in[start:s.pos]) {
@@ -60,16 +63,23 @@ const (
 	highBits = 0x80 * eachByte
 )
 
-// plainRun finds the next quote, backslash or control character, eight bytes at a time.
+// plainRun returns the index of the next quote, backslash or control character
+// from i on, or len(in). It also returns seen ORed with the bytes passed, and
+// perhaps a few after them: if none of its highBits is set, all were ASCII.
+//
+// It reads eight bytes at a time, which saves a fifth of the time to verify a large call.
 func plainRun(in []byte, i int, seen uint64) (int, uint64) {
 	for ; i+8 <= len(in); i += 8 {
-		w := binary.LittleEndian.Uint64(in[i:])
-		seen |= w
+		word := binary.LittleEndian.Uint64(in[i:])
+		seen |= word
 		// Subtracting n from an ASCII byte sets its high bit if the byte is below n,
-		// and a byte XORed with its like is below 1. A borrow can mark later bytes
-		// wrongly, but never an earlier one.
-		control, quote, backslash := w-' '*eachByte, (w^'"'*eachByte)-eachByte, (w^'\\'*eachByte)-eachByte
-		if marks := (control | quote | backslash) &^ w & highBits; marks != 0 {
+		// and XOR turns a wanted byte into 0, which is below 1. A borrow can mark
+		// later bytes wrongly, but never an earlier one.
+		control := word - ' '*eachByte
+		quote := (word ^ '"'*eachByte) - eachByte
+		backslash := (word ^ '\\'*eachByte) - eachByte
+		marks := (control | quote | backslash) &^ word & highBits
+		if marks != 0 {
 			return i + bits.TrailingZeros64(marks)/8, seen
 		}
 	}
@@ -100,7 +110,8 @@ func (s *scanner) escape() *Error {
 	}
 	if utf16.IsSurrogate(r) {
 		low, _ := s.codeUnit()
-		if r = utf16.DecodeRune(r, low); r == utf8.RuneError {
+		r = utf16.DecodeRune(r, low)
+		if r == utf8.RuneError {
 			return &Error{Fault: Unicode, Offset: start, detail: "string has a lone surrogate"}
 		}
 	}

@@ -21,7 +21,6 @@ type Value struct {
 	err   *Error
 	depth uint16 // no less than its real nesting
 	wide  bool   // may hold a number that SafeIntegers refuses
-
 }
 
 // A Kind is the JSON type of a [Value].
@@ -88,19 +87,25 @@ func (v Value) AppendTo(dst []byte) []byte { return append(dst, v.text...) }
 // AppendWithout appends the canonical JSON of an object less one member, which
 // is what an embedded signature covers.
 func (v Value) AppendWithout(dst []byte, name string) []byte {
+	if v.Kind() != KindObject {
+		return v.AppendTo(dst)
+	}
 	dst = slices.Grow(dst, len(v.text))
-	for start := 1; v.Kind() == KindObject && start < len(v.text)-1; {
+	for start := 1; start < len(v.text)-1; {
 		colon := stringEnd(v.text, start)
 		end := valueEnd(v.text, colon+1)
-		if unquote(v.text[start:colon]) == name {
-			if start > 1 {
-				start-- // take the comma before it
-			} else if v.text[end] == ',' {
-				end++
-			}
-			return append(append(dst, v.text[:start]...), v.text[end:]...)
+		if unquote(v.text[start:colon]) != name {
+			start = end + 1
+			continue
 		}
-		start = end + 1
+		// One comma goes with the member: the one before it or, for the first member, the one after.
+		if start > 1 {
+			start--
+		} else if v.text[end] == ',' {
+			end++
+		}
+		dst = append(dst, v.text[:start]...)
+		return append(dst, v.text[end:]...)
 	}
 	return v.AppendTo(dst)
 }
@@ -110,6 +115,21 @@ func (v Value) Len() int { return len(v.text) }
 
 // Equal reports whether both have the same canonical form. A refused value equals nothing.
 func (v Value) Equal(w Value) bool { return v.text == w.text && v.err == nil && w.err == nil }
+
+// Wraps reports whether v is nothing but inner, nested in objects of one member
+// each, whose names are given from the outside in. It is one comparison, where
+// [Value.Get] would walk through inner once for each name.
+func (v Value) Wraps(inner Value, names ...string) bool {
+	text := v.text
+	for _, name := range names {
+		opening := "{" + String(name).text + ":"
+		if !strings.HasPrefix(text, opening) {
+			return false
+		}
+		text = strings.TrimSuffix(text[len(opening):], "}")
+	}
+	return text == inner.text && text != ""
+}
 
 // Text returns the content of a string.
 func (v Value) Text() (string, bool) {
@@ -164,7 +184,8 @@ func (v Value) Fields(names []string, into ...*Value) (unknown string, closed bo
 		if i := slices.Index(names, name); i >= 0 {
 			*into[i] = member
 		} else if closed {
-			unknown, closed = name, false
+			unknown = name
+			closed = false
 		}
 	}
 	return unknown, closed
@@ -224,18 +245,21 @@ func (v Value) part(start, end int) Value {
 	return Value{text: v.text[start:end], depth: v.depth - 1, wide: v.wide}
 }
 
-// valueEnd and stringEnd find where the value at i ends, in text known to be canonical.
+// valueEnd returns the index of the comma or bracket that follows the value at i.
+// The text must be a canonical array or object.
 func valueEnd(text string, i int) int {
-	for depth := 0; ; i++ {
+	depth := 0
+	for ; ; i++ {
 		switch text[i] {
 		case '"':
 			i = stringEnd(text, i) - 1
 		case '{', '[':
 			depth++
 		case '}', ']':
-			if depth--; depth < 0 {
+			if depth == 0 {
 				return i
 			}
+			depth--
 		case ',':
 			if depth == 0 {
 				return i
@@ -244,15 +268,19 @@ func valueEnd(text string, i int) int {
 	}
 }
 
+// stringEnd returns the index just past the string whose opening quote is at i.
 func stringEnd(text string, i int) int {
-	for escaped := true; escaped; {
+	for {
 		i += 1 + strings.IndexByte(text[i+1:], '"')
-		escaped = false
+		// A quote is escaped if an odd number of backslashes stand before it.
+		escaped := false
 		for before := i - 1; text[before] == '\\'; before-- {
 			escaped = !escaped
 		}
+		if !escaped {
+			return i + 1
+		}
 	}
-	return i + 1
 }
 
 func unquote(quoted string) string {
