@@ -19,7 +19,7 @@ type Call struct {
 	IntentDigest, ArgsDigest string
 }
 
-// Transcript returns the least transcript that shows this tool call.
+// Transcript returns the smallest transcript that shows this tool call.
 func Transcript(toolCall jcs.Value) jcs.Value {
 	return jcs.Object(jcs.M("before", jcs.Object(jcs.M("tool_call", toolCall))))
 }
@@ -34,25 +34,29 @@ type Authorization struct {
 // Tool returns the name of the tool that was called.
 func (a *Authorization) Tool() string { return a.tool }
 
-// grant lends Authorization the methods of Grant, without a field that callers could fill.
+// Embedding this alias gives Authorization the methods of Grant, without an exported field that callers could fill.
 type grant = Grant
 
 // VerifyAuthorization checks an authorization and the call that it is for, at the time now.
 func VerifyAuthorization(store *trust.Store, artifact jcs.Value, call Call, now int64) (*Authorization, error) {
-	g, err := VerifyGrant(store, artifact, now)
+	granted, err := VerifyGrant(store, artifact, now)
 	if err != nil {
 		return nil, err
 	}
-	return g.Match(call)
+	return granted.Match(call)
 }
 
 // Match checks that call is the one that was allowed.
 func (g *Grant) Match(call Call) (*Authorization, error) {
-	if err := cmp.Or(canonical("tool_call", call.ToolCall), canonical("declaration", call.Declaration)); err != nil {
+	if err := checkCanonical("tool_call", call.ToolCall); err != nil {
 		return nil, err
 	}
-	tool := strings.Clone(call.ToolCall.Get("name").TextOrEmpty()) // the clone lets go of the arguments
-	if err := g.covers(call, tool); err != nil {
+	if err := checkCanonical("declaration", call.Declaration); err != nil {
+		return nil, err
+	}
+	// The clone keeps the Authorization from holding the whole call in memory.
+	tool := strings.Clone(call.ToolCall.Get("name").TextOrEmpty())
+	if err := g.checkScope(call, tool); err != nil {
 		return nil, err
 	}
 	switch {
@@ -68,11 +72,11 @@ func (g *Grant) Match(call Call) (*Authorization, error) {
 	if err := g.checkTranscript(call); err != nil {
 		return nil, err
 	}
-	return &Authorization{*g, tool}, nil
+	return &Authorization{grant: *g, tool: tool}, nil
 }
 
-// covers checks the call's shape and scope.
-func (g *Grant) covers(call Call, tool string) error {
+// checkScope checks that the call is well formed, and that its tool and impact are in scope.
+func (g *Grant) checkScope(call Call, tool string) error {
 	if call.ToolCall.Kind() != jcs.KindObject {
 		return invalid(ToolCallMalformed, "tool_call must be an object")
 	}
@@ -89,7 +93,7 @@ func (g *Grant) covers(call Call, tool string) error {
 		return mismatch(ImpactOutOfScope, "impact %.80q is outside the authorized scope", impact)
 	}
 	if call.IntentDigest == g.intentDigest && call.ArgsDigest == g.argsDigest {
-		return nil // the signed ones are well formed
+		return nil // they equal the signed ones, which are well formed
 	}
 	return checkPICDigests("", call.IntentDigest, call.ArgsDigest)
 }
@@ -98,12 +102,12 @@ func (g *Grant) checkTranscript(call Call) error {
 	if !g.terms.TranscriptRequired {
 		return nil
 	}
-	if err := canonical("transcript", call.Transcript); err != nil {
+	if err := checkCanonical("transcript", call.Transcript); err != nil {
 		return err
 	}
-	// Most transcripts hold only the call, and comparing is quicker than looking inside.
-	const head, tail = `{"before":{"tool_call":`, `}}`
-	if rest, ok := strings.CutPrefix(call.Transcript.String(), head); ok && strings.TrimSuffix(rest, tail) == call.ToolCall.String() {
+	// The usual transcript holds only the call. Without this test, verifying a
+	// call with 8 MB of small members takes an eighth more time.
+	if call.Transcript.Wraps(call.ToolCall, "before", "tool_call") {
 		return nil
 	}
 	var before jcs.Value
@@ -123,8 +127,13 @@ func (g *Grant) checkTranscript(call Call) error {
 // identity or, if it has none, its key id. It refuses, with the verifier's own
 // error, terms that are malformed or do not cover the call.
 func SignAuthorization(signer *trust.Signer, terms Terms, call Call) (jcs.Value, error) {
-	if err := cmp.Or(canonical("tool_call", call.ToolCall), canonical("declaration", call.Declaration),
-		checkPICDigests("", call.IntentDigest, call.ArgsDigest)); err != nil {
+	if err := checkCanonical("tool_call", call.ToolCall); err != nil {
+		return jcs.Value{}, err
+	}
+	if err := checkCanonical("declaration", call.Declaration); err != nil {
+		return jcs.Value{}, err
+	}
+	if err := checkPICDigests("", call.IntentDigest, call.ArgsDigest); err != nil {
 		return jcs.Value{}, err
 	}
 	authorization := jcs.Object(
@@ -143,12 +152,26 @@ func SignAuthorization(signer *trust.Signer, terms Terms, call Call) (jcs.Value,
 		jcs.M("tool_call_digest", jcs.String(call.ToolCall.Digest().String())),
 		jcs.M("transcript_required", jcs.Bool(terms.TranscriptRequired)),
 	)
-	var g Grant
-	var rest conditions
-	// cmp.Or runs every step and keeps the first refusal; each is safe after a failed one.
-	if err := cmp.Or(canonical("authorization", authorization), g.readParties(authorization, &rest),
-		g.readConditions(&rest), g.covers(call, call.ToolCall.Get("name").TextOrEmpty()), g.checkTranscript(call)); err != nil {
+
+	// These are the verifier's checks that need neither a key nor the time.
+	if err := checkCanonical("authorization", authorization); err != nil {
 		return jcs.Value{}, err
 	}
-	return sign(signer, jcs.Object(jcs.M("profile", jcs.String(authorizationProfile)), jcs.M("authorization", authorization)))
+	var g Grant
+	unread, err := g.readDecision(authorization)
+	if err != nil {
+		return jcs.Value{}, err
+	}
+	if err := g.readConditions(unread); err != nil {
+		return jcs.Value{}, err
+	}
+	if err := g.checkScope(call, call.ToolCall.Get("name").TextOrEmpty()); err != nil {
+		return jcs.Value{}, err
+	}
+	if err := g.checkTranscript(call); err != nil {
+		return jcs.Value{}, err
+	}
+
+	body := jcs.Object(jcs.M("profile", jcs.String(authorizationProfile)), jcs.M("authorization", authorization))
+	return sign(signer, body)
 }

@@ -62,8 +62,8 @@ func mismatch(reason Reason, format string, args ...any) *Error {
 	return &Error{Class: ErrMismatch, Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
-// canonical refuses a value that could not be digested or signed.
-func canonical(what string, v jcs.Value) error {
+// checkCanonical refuses a value that could not be digested or signed.
+func checkCanonical(what string, v jcs.Value) error {
 	err := v.Check()
 	if err == nil {
 		return nil
@@ -74,8 +74,9 @@ func canonical(what string, v jcs.Value) error {
 	return invalid(NoCanonicalForm, "%s has no canonical form: %v", what, err)
 }
 
-// closed reads an object that must have exactly these members.
-func closed(reason Reason, what string, object jcs.Value, names []string, into ...*jcs.Value) *Error {
+// readMembers stores each named member in the Value at the same position.
+// It refuses an object that does not have exactly these members.
+func readMembers(reason Reason, what string, object jcs.Value, names []string, into ...*jcs.Value) *Error {
 	if object.Kind() != jcs.KindObject {
 		return invalid(reason, "%s must be an object", what)
 	}
@@ -94,6 +95,7 @@ func closed(reason Reason, what string, object jcs.Value, names []string, into .
 	return nil
 }
 
+// unixTime reads a whole, non-negative number of seconds.
 func unixTime(v jcs.Value) (int64, bool) {
 	seconds, ok := v.Int()
 	return seconds, ok && seconds >= 0
@@ -102,20 +104,16 @@ func unixTime(v jcs.Value) (int64, bool) {
 // trustedKey finds the key that an artifact names. untrusted is the reason to give if there is none.
 func trustedKey(store *trust.Store, id string, role trust.Role, untrusted Reason) (*trust.Key, error) {
 	key, err := store.Key(id, role)
-	switch {
-	case errors.Is(err, trust.ErrRevoked):
+	if errors.Is(err, trust.ErrRevoked) {
 		return nil, invalid(KeyRevoked, "%v", err)
-	case err != nil:
+	}
+	if err != nil {
 		return nil, invalid(untrusted, "%v", err)
 	}
 	return key, nil
 }
 
-// signed reports whether signature covers everything in the artifact but itself.
-func signed(key *trust.Key, artifact jcs.Value, signature []byte) bool {
-	return key.Verify(artifact.AppendWithout(nil, "signature"), signature)
-}
-
+// sign adds a signature to body. It covers everything in the artifact but itself.
 func sign(signer *trust.Signer, body jcs.Value) (jcs.Value, error) {
 	signature, err := signer.Sign(body.AppendTo(nil))
 	if err != nil {

@@ -55,30 +55,37 @@ type Verdict struct {
 
 // Evaluate judges a successor at the time now. A nil successor means that there is none.
 func Evaluate(s *Successor, r Requirements, now int64) Verdict {
-	switch maxAge := cmp.Or(r.MaxAge, DefaultMaxAge); {
+	maxAge := cmp.Or(r.MaxAge, DefaultMaxAge)
+	notEstablished := func(reason Reason, message string) Verdict {
+		return Verdict{Outcome: NotEstablished, Reason: reason, Message: message}
+	}
+	switch {
 	case s == nil || s.key == nil:
-		return Verdict{NotEstablished, SuccessorAbsent, "nobody has signed an observation of this call"}
+		return notEstablished(SuccessorAbsent, "nobody has signed an observation of this call")
 	case len(r.Observers) > 0 && !slices.Contains(r.Observers, s.observer):
-		return Verdict{NotEstablished, ObserverUntrusted, s.observer + " is not an accepted observer for this call"}
+		return notEstablished(ObserverUntrusted, s.observer+" is not an accepted observer for this call")
 	case s.observedAt > now:
-		return Verdict{NotEstablished, ObservationFuture, "the observation is dated in the future, at " + timestamp(s.observedAt)}
+		return notEstablished(ObservationFuture, "the observation is dated in the future, at "+timestamp(s.observedAt))
 	case now-s.observedAt > int64(maxAge/time.Second):
-		return Verdict{NotEstablished, ObservationStale, fmt.Sprintf("the observation of %s is older than %v", timestamp(s.observedAt), maxAge.Truncate(time.Second))}
+		message := fmt.Sprintf("the observation of %s is older than %v", timestamp(s.observedAt), maxAge.Truncate(time.Second))
+		return notEstablished(ObservationStale, message)
 	case s.observedAt < s.authorizedAt:
-		return Verdict{NotEstablished, ObservationPrecedesAuthorization, "the observation is dated before the authorization"}
+		return notEstablished(ObservationPrecedesAuthorization, "the observation is dated before the authorization")
 	case !r.AllowSelfObservation && r.Executor == "":
-		return Verdict{NotEstablished, ExecutorUnknown, "the executor is unknown, so the observer may not be independent"}
+		return notEstablished(ExecutorUnknown, "the executor is unknown, so the observer may not be independent")
 	case !r.AllowSelfObservation && r.Executor == s.observer:
-		return Verdict{NotEstablished, ObserverNotIndependent, s.observer + " both ran the call and observed it"}
+		return notEstablished(ObserverNotIndependent, s.observer+" both ran the call and observed it")
 	case r.Predicate == nil:
-		return Verdict{NotEstablished, PredicateAbsent, "no predicate says what effect to expect"}
+		return notEstablished(PredicateAbsent, "no predicate says what effect to expect")
 	}
-	switch holds, err := r.Predicate(s.observation); {
-	case err != nil:
-		return Verdict{NotEstablished, PredicateUndecidable, "the predicate cannot decide: " + err.Error()}
-	case !holds:
-		return Verdict{Contradicted, PredicateContradicted, "what " + s.observer + " saw is not the expected effect"}
-	default:
-		return Verdict{Established, PredicateSatisfied, s.observer + " saw the expected effect"}
+
+	holds, err := r.Predicate(s.observation)
+	if err != nil {
+		return notEstablished(PredicateUndecidable, "the predicate cannot decide: "+err.Error())
 	}
+	if !holds {
+		message := "what " + s.observer + " saw is not the expected effect"
+		return Verdict{Outcome: Contradicted, Reason: PredicateContradicted, Message: message}
+	}
+	return Verdict{Outcome: Established, Reason: PredicateSatisfied, Message: s.observer + " saw the expected effect"}
 }

@@ -41,11 +41,13 @@ type Grant struct {
 // VerifyGrant makes every check that needs only the artifact. Use
 // [VerifyAuthorization] unless the call is not at hand.
 func VerifyGrant(store *trust.Store, artifact jcs.Value, now int64) (*Grant, error) {
-	if err := canonical("bridge", artifact); err != nil {
+	if err := checkCanonical("bridge", artifact); err != nil {
 		return nil, err
 	}
 	var authorization, profile, encoded jcs.Value
-	if err := closed(AuthorizationMalformed, "bridge", artifact, []string{"authorization", "profile", "signature"}, &authorization, &profile, &encoded); err != nil {
+	if err := readMembers(AuthorizationMalformed, "bridge", artifact,
+		[]string{"authorization", "profile", "signature"},
+		&authorization, &profile, &encoded); err != nil {
 		return nil, err
 	}
 	signature, err := checkHeader("bridge", authorizationProfile, profile, encoded)
@@ -53,32 +55,35 @@ func VerifyGrant(store *trust.Store, artifact jcs.Value, now int64) (*Grant, err
 		return nil, err
 	}
 	var g Grant
-	var rest conditions
-	if err := g.readParties(authorization, &rest); err != nil {
+	unread, err := g.readDecision(authorization)
+	if err != nil {
 		return nil, err
 	}
 
-	if g.key, err = trustedKey(store, g.keyID, trust.Authorizer, AuthorizerKeyMismatch); err != nil {
+	g.key, err = trustedKey(store, g.keyID, trust.Authorizer, AuthorizerKeyMismatch)
+	if err != nil {
 		return nil, err
 	}
 	if identity := g.key.Identity(); identity != "" && identity != g.authorizer {
-		return nil, invalid(AuthorizerIdentityMismatch, "key %q belongs to %q, but the authorization names %.80q", g.keyID, identity, g.authorizer)
+		return nil, invalid(AuthorizerIdentityMismatch,
+			"key %q belongs to %q, but the authorization names %.80q", g.keyID, identity, g.authorizer)
 	}
-	if !signed(g.key, artifact, signature) {
+	if !g.key.Verify(artifact.AppendWithout(nil, "signature"), signature) {
 		return nil, invalid(AuthorizationSignatureInvalid, "the authorization's signature does not verify under key %q", g.keyID)
 	}
 	if g.terms.Decision != Allow {
 		return nil, &Error{Class: ErrDenied, Reason: AuthorizationDenied, Message: g.authorizer + " denied this call"}
 	}
 
-	if err := g.readConditions(&rest); err != nil {
+	if err := g.readConditions(unread); err != nil {
 		return nil, err
 	}
-	switch {
-	case now < g.terms.AuthorizedAt:
+	if now < g.terms.AuthorizedAt {
 		return nil, invalid(AuthorizationNotYetValid, "the authorization is not valid until %s", timestamp(g.terms.AuthorizedAt))
-	case now >= g.terms.ExpiresAt:
-		return nil, invalid(AuthorizationExpired, "the authorization was valid from %s and expired at %s", timestamp(g.terms.AuthorizedAt), timestamp(g.terms.ExpiresAt))
+	}
+	if now >= g.terms.ExpiresAt {
+		return nil, invalid(AuthorizationExpired, "the authorization was valid from %s and expired at %s",
+			timestamp(g.terms.AuthorizedAt), timestamp(g.terms.ExpiresAt))
 	}
 	if err := g.key.InService(g.terms.AuthorizedAt); err != nil {
 		return nil, invalid(KeyRetired, "%v", err)
@@ -95,7 +100,8 @@ func (g *Grant) ID() string { return g.terms.ID }
 // Terms returns what was signed.
 func (g *Grant) Terms() Terms {
 	terms := g.terms
-	terms.Tools, terms.Impacts = slices.Clone(terms.Tools), slices.Clone(terms.Impacts)
+	terms.Tools = slices.Clone(terms.Tools)
+	terms.Impacts = slices.Clone(terms.Impacts)
 	return terms
 }
 
@@ -111,11 +117,13 @@ func (g *Grant) Key() *trust.Key { return g.key }
 // ToolCallDigest returns the digest of the one call that is allowed.
 func (g *Grant) ToolCallDigest() jcs.Digest { return g.toolCallDigest }
 
+// checkHeader checks an artifact's profile, and decodes its signature without verifying it.
 func checkHeader(what, wantProfile string, profile, encoded jcs.Value) (signature []byte, err error) {
 	if profile.TextOrEmpty() != wantProfile {
 		return nil, invalid(ProfileUnknown, "%s.profile must be %q", what, wantProfile)
 	}
-	if signature, err = trust.DecodeSignature(encoded.TextOrEmpty()); err != nil {
+	signature, err = trust.DecodeSignature(encoded.TextOrEmpty())
+	if err != nil {
 		return nil, invalid(SignatureMalformed, "%s.signature: %v", what, err)
 	}
 	return signature, nil
@@ -123,32 +131,47 @@ func checkHeader(what, wantProfile string, profile, encoded jcs.Value) (signatur
 
 // conditions are the members that matter only once the decision is known to be allow.
 type conditions struct {
-	authorizedAt, expiresAt, scope, pic, declarationDigest, toolCallDigest, transcriptRequired jcs.Value
+	authorizedAt, expiresAt           jcs.Value
+	scope, pic                        jcs.Value
+	declarationDigest, toolCallDigest jcs.Value
+	transcriptRequired                jcs.Value
 }
 
 var authorizationMembers = []string{
 	"authorization_id", "authorizer", "authorizer_key_id", "decision",
-	"authorized_at", "expires_at", "scope", "pic", "declaration_digest", "tool_call_digest", "transcript_required",
+	"authorized_at", "expires_at", "scope", "pic",
+	"declaration_digest", "tool_call_digest", "transcript_required",
 }
 
-func (g *Grant) readParties(authorization jcs.Value, c *conditions) error {
+// readDecision fills in the id, who decided and what they decided. It returns the other members unchecked.
+func (g *Grant) readDecision(authorization jcs.Value) (conditions, error) {
 	var id, authorizer, keyID, decision jcs.Value
-	if err := closed(AuthorizationMalformed, "authorization", authorization, authorizationMembers,
+	var c conditions
+	if err := readMembers(AuthorizationMalformed, "authorization", authorization, authorizationMembers,
 		&id, &authorizer, &keyID, &decision,
-		&c.authorizedAt, &c.expiresAt, &c.scope, &c.pic, &c.declarationDigest, &c.toolCallDigest, &c.transcriptRequired); err != nil {
-		return err
+		&c.authorizedAt, &c.expiresAt, &c.scope, &c.pic,
+		&c.declarationDigest, &c.toolCallDigest, &c.transcriptRequired); err != nil {
+		return conditions{}, err
 	}
-	g.terms.ID, g.authorizer, g.keyID, g.terms.Decision = id.TextOrEmpty(), authorizer.TextOrEmpty(), keyID.TextOrEmpty(), Decision(decision.TextOrEmpty())
-	if i := slices.Index([]string{g.terms.ID, g.authorizer, g.keyID}, ""); i >= 0 {
-		return invalid(AuthorizationMalformed, "authorization.%s must be a non-empty string", authorizationMembers[i])
+	g.terms.ID = id.TextOrEmpty()
+	g.authorizer = authorizer.TextOrEmpty()
+	g.keyID = keyID.TextOrEmpty()
+	g.terms.Decision = Decision(decision.TextOrEmpty())
+	switch {
+	case g.terms.ID == "":
+		return conditions{}, invalid(AuthorizationMalformed, "authorization.authorization_id must be a non-empty string")
+	case g.authorizer == "":
+		return conditions{}, invalid(AuthorizationMalformed, "authorization.authorizer must be a non-empty string")
+	case g.keyID == "":
+		return conditions{}, invalid(AuthorizationMalformed, "authorization.authorizer_key_id must be a non-empty string")
+	case g.terms.Decision != Allow && g.terms.Decision != Deny:
+		return conditions{}, invalid(AuthorizationMalformed, `authorization.decision must be "allow" or "deny"`)
 	}
-	if g.terms.Decision != Allow && g.terms.Decision != Deny {
-		return invalid(AuthorizationMalformed, `authorization.decision must be "allow" or "deny"`)
-	}
-	return nil
+	return c, nil
 }
 
-func (g *Grant) readConditions(c *conditions) error {
+// readConditions fills in the window, the scope and the digests.
+func (g *Grant) readConditions(c conditions) error {
 	var startOK, endOK bool
 	g.terms.AuthorizedAt, startOK = unixTime(c.authorizedAt)
 	g.terms.ExpiresAt, endOK = unixTime(c.expiresAt)
@@ -160,33 +183,43 @@ func (g *Grant) readConditions(c *conditions) error {
 	}
 
 	var tools, impacts jcs.Value
-	if err := closed(ScopeMalformed, "authorization.scope", c.scope, []string{"tools", "impacts"}, &tools, &impacts); err != nil {
+	if err := readMembers(ScopeMalformed, "authorization.scope", c.scope,
+		[]string{"tools", "impacts"},
+		&tools, &impacts); err != nil {
 		return err
 	}
-	if g.terms.Tools, g.terms.Impacts = nameSet(tools), nameSet(impacts); g.terms.Tools == nil || g.terms.Impacts == nil {
+	g.terms.Tools = nameSet(tools)
+	g.terms.Impacts = nameSet(impacts)
+	if g.terms.Tools == nil || g.terms.Impacts == nil {
 		return invalid(ScopeMalformed, "scope.tools and scope.impacts must each list one or more distinct, non-empty strings")
 	}
 
 	var profile, intent, args jcs.Value
-	if err := closed(AuthorizationMalformed, "authorization.pic", c.pic, []string{"profile", "intent_digest", "args_digest"}, &profile, &intent, &args); err != nil {
+	if err := readMembers(AuthorizationMalformed, "authorization.pic", c.pic,
+		[]string{"profile", "intent_digest", "args_digest"},
+		&profile, &intent, &args); err != nil {
 		return err
 	}
 	if profile.TextOrEmpty() != picProfile {
 		return invalid(ProfileUnknown, "authorization.pic.profile must be %q", picProfile)
 	}
-	g.intentDigest, g.argsDigest = intent.TextOrEmpty(), args.TextOrEmpty()
+	g.intentDigest = intent.TextOrEmpty()
+	g.argsDigest = args.TextOrEmpty()
 	if err := checkPICDigests("authorization.pic.", g.intentDigest, g.argsDigest); err != nil {
 		return err
 	}
 
 	var ok bool
-	if g.declarationDigest, ok = jcs.ParseDigest(c.declarationDigest.TextOrEmpty()); !ok {
+	g.declarationDigest, ok = jcs.ParseDigest(c.declarationDigest.TextOrEmpty())
+	if !ok {
 		return invalid(AuthorizationMalformed, "authorization.declaration_digest must be a sha256 digest")
 	}
-	if g.toolCallDigest, ok = jcs.ParseDigest(c.toolCallDigest.TextOrEmpty()); !ok {
+	g.toolCallDigest, ok = jcs.ParseDigest(c.toolCallDigest.TextOrEmpty())
+	if !ok {
 		return invalid(AuthorizationMalformed, "authorization.tool_call_digest must be a sha256 digest")
 	}
-	if g.terms.TranscriptRequired, ok = c.transcriptRequired.Bool(); !ok {
+	g.terms.TranscriptRequired, ok = c.transcriptRequired.Bool()
+	if !ok {
 		return invalid(AuthorizationMalformed, "authorization.transcript_required must be true or false")
 	}
 	return nil
@@ -199,24 +232,32 @@ func nameSet(list jcs.Value) []string {
 		names = append(names, element.TextOrEmpty())
 	}
 	slices.Sort(names)
-	if names == nil || names[0] == "" || len(slices.Compact(names)) < len(names) {
+	if len(names) == 0 || slices.Contains(names, "") {
 		return nil
 	}
-	return names
+	distinct := slices.Compact(names)
+	if len(distinct) < len(names) {
+		return nil
+	}
+	return distinct
 }
 
+// checkPICDigests checks the form of both digests. In a message, prefix goes before the member's name.
 func checkPICDigests(prefix, intent, args string) error {
-	for i, digest := range []string{intent, args} {
+	check := func(name, digest string) error {
 		if _, ok := jcs.ParseDigest(digest); ok {
-			continue
+			return nil
 		}
-		err := invalid(PICDigestSyntax, "%s%s must be a sha256 digest", prefix, []string{"intent_digest", "args_digest"}[i])
+		err := invalid(PICDigestSyntax, "%s%s must be a sha256 digest", prefix, name)
 		if prefixed, bare := jcs.ParseDigest("sha256:" + digest); bare {
 			err.Hint = "it is bare hexadecimal; write it as " + prefixed.String()
 		}
 		return err
 	}
-	return nil
+	if err := check("intent_digest", intent); err != nil {
+		return err
+	}
+	return check("args_digest", args)
 }
 
 func timestamp(seconds int64) string { return time.Unix(seconds, 0).UTC().Format(time.RFC3339) }

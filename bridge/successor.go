@@ -27,30 +27,36 @@ func (s *Successor) Key() *trust.Key { return s.key }
 
 // Envelope returns the object that a successor signs the digest of.
 func Envelope(observation jcs.Value, observer string, observedAt int64) jcs.Value {
-	return jcs.Object(jcs.M("observation", observation), jcs.M("observer", jcs.String(observer)), jcs.M("observed_at", jcs.Int(observedAt)))
+	return jcs.Object(
+		jcs.M("observation", observation),
+		jcs.M("observer", jcs.String(observer)),
+		jcs.M("observed_at", jcs.Int(observedAt)),
+	)
 }
 
 // SignSuccessor ties an envelope to an authorization. It refuses a malformed
 // envelope, and one that names an observer other than the signer.
 func SignSuccessor(signer *trust.Signer, authorizationID string, after jcs.Value) (jcs.Value, error) {
-	e, err := readEnvelope(after)
-	switch {
-	case err != nil:
+	enclosed, err := readEnvelope(after)
+	if err != nil {
 		return jcs.Value{}, err
-	case authorizationID == "":
+	}
+	if authorizationID == "" {
 		return jcs.Value{}, invalid(SuccessorMalformed, "successor.authorization_id must be a non-empty string")
-	case e.observer != signer.Identity():
-		return jcs.Value{}, invalid(SuccessorObserverMismatch, "key %q belongs to %q, but the envelope names %.80q", signer.ID(), signer.Identity(), e.observer)
+	}
+	if enclosed.observer != signer.Identity() {
+		return jcs.Value{}, invalid(SuccessorObserverMismatch,
+			"key %q belongs to %q, but the envelope names %.80q", signer.ID(), signer.Identity(), enclosed.observer)
 	}
 	body := jcs.Object(
 		jcs.M("profile", jcs.String(successorProfile)),
 		jcs.M("authorization_id", jcs.String(authorizationID)),
-		jcs.M("observer", jcs.String(e.observer)),
+		jcs.M("observer", jcs.String(enclosed.observer)),
 		jcs.M("observer_key_id", jcs.String(signer.ID())),
-		jcs.M("observed_at", jcs.Int(e.observedAt)),
+		jcs.M("observed_at", jcs.Int(enclosed.observedAt)),
 		jcs.M("successor_observation_digest", jcs.String(after.Digest().String())),
 	)
-	if err := canonical("successor", body); err != nil {
+	if err := checkCanonical("successor", body); err != nil {
 		return jcs.Value{}, err
 	}
 	return sign(signer, body)
@@ -63,32 +69,35 @@ func (a *Authorization) VerifySuccessor(store *trust.Store, artifact, after jcs.
 		return nil, err
 	}
 	if claim.authorizationID != a.terms.ID {
-		return nil, mismatch(SuccessorAuthorizationMismatch, "the successor is for authorization %.80q, not for this call", claim.authorizationID)
+		return nil, mismatch(SuccessorAuthorizationMismatch,
+			"the successor is for authorization %.80q, not for this call", claim.authorizationID)
 	}
 	key, err := trustedKey(store, claim.keyID, trust.Observer, ObserverKeyMismatch)
 	if err != nil {
 		return nil, err
 	}
 	if claim.observer != key.Identity() {
-		return nil, invalid(SuccessorObserverMismatch, "key %q belongs to %q, but the successor names %.80q", key.ID(), key.Identity(), claim.observer)
+		return nil, invalid(SuccessorObserverMismatch,
+			"key %q belongs to %q, but the successor names %.80q", key.ID(), key.Identity(), claim.observer)
 	}
-	if !signed(key, artifact, claim.signature) {
+	if !key.Verify(artifact.AppendWithout(nil, "signature"), claim.signature) {
 		return nil, invalid(SuccessorSignatureInvalid, "the successor's signature does not verify under key %q", key.ID())
 	}
 	if err := key.InService(claim.observedAt); err != nil {
 		return nil, invalid(KeyRetired, "%v", err)
 	}
 
-	e, err := readEnvelope(after)
-	switch {
-	case err != nil:
+	enclosed, err := readEnvelope(after)
+	if err != nil {
 		return nil, err
-	case after.Digest() != claim.digest:
+	}
+	if after.Digest() != claim.digest {
 		return nil, mismatch(SuccessorDigestMismatch, "the observation is not the one that the observer signed")
-	case e.observer != claim.observer || e.observedAt != claim.observedAt:
+	}
+	if enclosed.observer != claim.observer || enclosed.observedAt != claim.observedAt {
 		return nil, mismatch(EnvelopeMismatch, "the envelope and the successor disagree on observer or observed_at")
 	}
-	return &Successor{envelope: e, key: key, authorizedAt: a.terms.AuthorizedAt}, nil
+	return &Successor{envelope: enclosed, key: key, authorizedAt: a.terms.AuthorizedAt}, nil
 }
 
 // A successorClaim is well formed, but not yet verified.
@@ -99,57 +108,73 @@ type successorClaim struct {
 	signature                        []byte
 }
 
-var successorMembers = []string{"authorization_id", "observed_at", "observer", "observer_key_id", "profile", "signature", "successor_observation_digest"}
-
-func readSuccessor(artifact jcs.Value) (c successorClaim, err error) {
-	if err := canonical("successor", artifact); err != nil {
-		return c, err
-	}
-	var id, at, observer, keyID, profile, signature, digest jcs.Value
-	if err := closed(SuccessorMalformed, "successor", artifact, successorMembers, &id, &at, &observer, &keyID, &profile, &signature, &digest); err != nil {
-		return c, err
-	}
-	if c.signature, err = checkHeader("successor", successorProfile, profile, signature); err != nil {
-		return c, err
-	}
-	if c.authorizationID, c.observer, c.keyID = id.TextOrEmpty(), observer.TextOrEmpty(), keyID.TextOrEmpty(); c.authorizationID == "" || c.observer == "" || c.keyID == "" {
-		return c, invalid(SuccessorMalformed, "the successor's authorization_id, observer and observer_key_id must be non-empty strings")
-	}
-	var ok bool
-	if c.observedAt, ok = unixTime(at); !ok {
-		return c, invalid(SuccessorMalformed, "successor.observed_at must be non-negative whole Unix seconds")
-	}
-	if c.digest, ok = jcs.ParseDigest(digest.TextOrEmpty()); !ok {
-		return c, invalid(SuccessorMalformed, "successor.successor_observation_digest must be a sha256 digest")
-	}
-	return c, nil
+var successorMembers = []string{
+	"authorization_id", "observed_at", "observer", "observer_key_id",
+	"profile", "signature", "successor_observation_digest",
 }
 
+func readSuccessor(artifact jcs.Value) (claim successorClaim, err error) {
+	if err := checkCanonical("successor", artifact); err != nil {
+		return claim, err
+	}
+	var id, observedAt, observer, keyID, profile, signature, digest jcs.Value
+	if err := readMembers(SuccessorMalformed, "successor", artifact, successorMembers,
+		&id, &observedAt, &observer, &keyID,
+		&profile, &signature, &digest); err != nil {
+		return claim, err
+	}
+	claim.signature, err = checkHeader("successor", successorProfile, profile, signature)
+	if err != nil {
+		return claim, err
+	}
+	claim.authorizationID = id.TextOrEmpty()
+	claim.observer = observer.TextOrEmpty()
+	claim.keyID = keyID.TextOrEmpty()
+	if claim.authorizationID == "" || claim.observer == "" || claim.keyID == "" {
+		return claim, invalid(SuccessorMalformed,
+			"the successor's authorization_id, observer and observer_key_id must be non-empty strings")
+	}
+	var ok bool
+	claim.observedAt, ok = unixTime(observedAt)
+	if !ok {
+		return claim, invalid(SuccessorMalformed, "successor.observed_at must be non-negative whole Unix seconds")
+	}
+	claim.digest, ok = jcs.ParseDigest(digest.TextOrEmpty())
+	if !ok {
+		return claim, invalid(SuccessorMalformed, "successor.successor_observation_digest must be a sha256 digest")
+	}
+	return claim, nil
+}
+
+// An envelope is the content of the object that [Envelope] makes.
 type envelope struct {
 	observation jcs.Value
 	observer    string
 	observedAt  int64
 }
 
-func readEnvelope(after jcs.Value) (e envelope, err error) {
-	if err := canonical("after", after); err != nil {
-		return e, err
+func readEnvelope(after jcs.Value) (envelope, error) {
+	if err := checkCanonical("after", after); err != nil {
+		return envelope{}, err
 	}
-	var observer, at jcs.Value
-	if err := closed(EnvelopeMalformed, "after", after, []string{"observation", "observer", "observed_at"}, &e.observation, &observer, &at); err != nil {
-		if after.Kind() == jcs.KindObject && (e.observation.IsZero() || observer.IsZero() || at.IsZero()) {
+	var observation, observer, observedAt jcs.Value
+	if err := readMembers(EnvelopeMalformed, "after", after,
+		[]string{"observation", "observer", "observed_at"},
+		&observation, &observer, &observedAt); err != nil {
+		if after.Kind() == jcs.KindObject && (observation.IsZero() || observer.IsZero() || observedAt.IsZero()) {
 			err.Reason = EnvelopeMissingFields
 		}
 		err.Class = ErrMismatch
-		return e, err
+		return envelope{}, err
 	}
-	if e.observation.Kind() != jcs.KindObject {
-		return e, mismatch(EnvelopeMalformed, "after.observation must be an object")
+	if observation.Kind() != jcs.KindObject {
+		return envelope{}, mismatch(EnvelopeMalformed, "after.observation must be an object")
 	}
-	var ok bool
-	e.observer = observer.TextOrEmpty()
-	if e.observedAt, ok = unixTime(at); !ok || e.observer == "" {
-		return e, invalid(EnvelopeMalformed, "after.observer must be a non-empty string, and after.observed_at non-negative whole Unix seconds")
+	identity := observer.TextOrEmpty()
+	seconds, ok := unixTime(observedAt)
+	if identity == "" || !ok {
+		return envelope{}, invalid(EnvelopeMalformed,
+			"after.observer must be a non-empty string, and after.observed_at non-negative whole Unix seconds")
 	}
-	return e, nil
+	return envelope{observation: observation, observer: identity, observedAt: seconds}, nil
 }
