@@ -28,10 +28,13 @@ func ParsePolicy(data []byte) (*Policy, error) {
 		return nil, err
 	}
 	// Any word may be an impact, but "Money" would quietly rate a payment as harmless.
-	impact := shape.String().And(shape.Matching("spelled as PIC does, in plain lowercase letters alone", func(s string) bool {
-		meant := strings.TrimFunc(strings.ToLower(norm.NFKC.String(s)), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
-		return isHigh(s) || !isHigh(meant)
-	}))
+	isPunctuation := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }
+	wellSpelled := func(written string) bool {
+		meant := strings.ToLower(norm.NFKC.String(written))
+		meant = strings.TrimFunc(meant, isPunctuation)
+		return isHigh(written) || !isHigh(meant)
+	}
+	impact := shape.String().And(shape.Matching("spelled as PIC does, in plain lowercase letters alone", wellSpelled))
 	rule := shape.Map(nil).And(
 		shape.Given("impact_by_tool", shape.Map(impact)),
 		shape.Given("require_pic_for_impacts", shape.Array(impact)),
@@ -40,7 +43,8 @@ func ParsePolicy(data []byte) (*Policy, error) {
 		return nil, fmt.Errorf("not a PIC policy: %w", err)
 	}
 	var p Policy
-	return &p, json.Unmarshal(data, &p)
+	err = json.Unmarshal(data, &p)
+	return &p, err
 }
 
 func (p *Policy) impactOf(tool string) string {
@@ -56,6 +60,10 @@ func (p *Policy) RequiresProposal(tool string) bool {
 	return impact != "" && requires(p.RequireProposal, impact)
 }
 
+// requires reports whether impact is in the list. An empty list stands for the high impacts.
 func requires(list []string, impact string) bool {
-	return slices.Contains(list, impact) || len(list) == 0 && isHigh(impact)
+	if len(list) == 0 {
+		return isHigh(impact)
+	}
+	return slices.Contains(list, impact)
 }

@@ -33,5 +33,9 @@ type Digests struct {
 }
 
 func digestsOf(proposal jcs.Value) Digests {
-	return Digests{IntentDigest(proposal.Get("intent").TextOrEmpty()), ArgsDigest(proposal.Get("action").Get("args")), ClaimsDigest(proposal.Get("claims"))}
+	return Digests{
+		Intent: IntentDigest(proposal.Get("intent").TextOrEmpty()),
+		Args:   ArgsDigest(proposal.Get("action").Get("args")),
+		Claims: ClaimsDigest(proposal.Get("claims")),
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -17,12 +18,14 @@ import (
 	"github.com/tallystick-project/tallystick/jcs"
 )
 
+// checkHasEvidence blocks a proposal without evidence if the policy requires some for any of these impacts.
 func (p *Policy) checkHasEvidence(proposal jcs.Value, impacts ...string) error {
-	for range proposal.Get("evidence").Elements() {
+	entries := slices.Collect(proposal.Get("evidence").Elements())
+	if p == nil || len(entries) > 0 {
 		return nil
 	}
 	for _, impact := range impacts {
-		if p != nil && requires(p.RequireEvidence, impact) {
+		if requires(p.RequireEvidence, impact) {
 			return block(EvidenceRequired, "the policy requires evidence for the impact %q", impact)
 		}
 	}
@@ -33,16 +36,18 @@ func (p *Policy) checkHasEvidence(proposal jcs.Value, impacts ...string) error {
 func (o *Options) checkEvidence(proposal jcs.Value, trusted map[string]bool) error {
 	for entry := range proposal.Get("evidence").Elements() {
 		id := entry.Get("id").TextOrEmpty()
-		var err error
 		if isHashEntry(entry) {
-			err = o.checkHash(entry) // shows integrity only, and vouches for nothing
-		} else if err = o.checkSignature(entry, proposal); err == nil {
-			if _, isProvenance := trusted[id]; isProvenance {
-				trusted[id] = true
+			// A hash shows only that a file is intact, so it makes no provenance trusted.
+			if err := o.checkHash(entry); err != nil {
+				return block(EvidenceFailed, "evidence %.80q: %v", id, err)
 			}
+			continue
 		}
-		if err != nil {
+		if err := o.checkSignature(entry, proposal); err != nil {
 			return block(EvidenceFailed, "evidence %.80q: %v", id, err)
+		}
+		if _, isProvenance := trusted[id]; isProvenance {
+			trusted[id] = true
 		}
 	}
 	return nil
@@ -68,12 +73,13 @@ func (o *Options) checkHash(entry jcs.Value) error {
 		return errors.New("ref is not a regular file")
 	}
 	content, err := io.ReadAll(io.LimitReader(file, maxFile+1))
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case len(content) > maxFile:
+	}
+	if len(content) > maxFile {
 		return fmt.Errorf("the file is larger than the limit of %d bytes", maxFile)
-	case jcs.Sum(content).Hex() != entry.Get("sha256").TextOrEmpty():
+	}
+	if jcs.Sum(content).Hex() != entry.Get("sha256").TextOrEmpty() {
 		return fmt.Errorf("the file %.80q does not have this hash", path)
 	}
 	return nil
@@ -91,7 +97,7 @@ func (o *Options) checkSignature(entry, proposal jcs.Value) error {
 	if !attestation.IsZero() {
 		signed = attestation.AppendTo(nil)
 	}
-	key, err := o.Keyring.active(entry.Get("key_id").TextOrEmpty(), o.Clock)
+	key, err := o.Keyring.activeKey(entry.Get("key_id").TextOrEmpty(), o.Clock)
 	if err != nil {
 		return err
 	}
@@ -109,19 +115,22 @@ func (o *Options) checkSignature(entry, proposal jcs.Value) error {
 	return o.checkBindings(attestation, proposal)
 }
 
-// attestationIn returns the zero Value for a legacy payload. A faulty attestation never passes for one.
+// attestationIn returns the attestation in a payload, or the zero Value for a legacy payload.
+// A legacy payload binds nothing, so a faulty attestation must be an error, and never be taken for one.
 func attestationIn(payload []byte) (jcs.Value, error) {
-	attestation, err := jcs.SafeLiterals.Parse(payload)
-	if refusal, ok := errors.AsType[*jcs.Error](err); ok && refusal.Fault == jcs.TooDeep {
-		return jcs.Value{}, err
+	attestation, strictErr := jcs.SafeLiterals.Parse(payload)
+	if refusal, ok := errors.AsType[*jcs.Error](strictErr); ok && refusal.Fault == jcs.TooDeep {
+		return jcs.Value{}, strictErr
 	}
+	// A lenient reading tells whether the payload was meant as an attestation.
 	var members map[string]jsontext.Value
-	if json.Unmarshal(payload, &members, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) != nil || members["attestation_version"] == nil {
+	lenientErr := json.Unmarshal(payload, &members, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	if lenientErr != nil || members["attestation_version"] == nil {
 		return jcs.Value{}, nil
 	}
 	switch {
-	case err != nil:
-		return jcs.Value{}, fmt.Errorf("the attestation has no canonical form: %w", err)
+	case strictErr != nil:
+		return jcs.Value{}, fmt.Errorf("the attestation has no canonical form: %w", strictErr)
 	case attestation.Get("attestation_version").TextOrEmpty() != "PIC-ATT/1.0":
 		return jcs.Value{}, errors.New(`attestation_version must be "PIC-ATT/1.0"`)
 	case attestation.Len() > maxPayload:
@@ -130,34 +139,41 @@ func attestationIn(payload []byte) (jcs.Value, error) {
 	return attestation, nil
 }
 
+// checkBindings checks that an attestation is of this very proposal, and has not expired.
 func (o *Options) checkBindings(attestation, proposal jcs.Value) error {
 	var ids []jcs.Value
 	for source := range proposal.Get("provenance").Elements() {
 		ids = append(ids, source.Get("id"))
 	}
 	digests := digestsOf(proposal)
-	for _, binding := range []jcs.Member{
+	bindings := []jcs.Member{
 		jcs.M("tool", proposal.Get("action").Get("tool")),
 		jcs.M("impact", proposal.Get("impact")),
 		jcs.M("provenance_ids", jcs.Array(ids...)),
 		jcs.M("args_digest", jcs.String(digests.Args.String())),
 		jcs.M("claims_digest", jcs.String(digests.Claims.String())),
 		jcs.M("intent_digest", jcs.String(digests.Intent.String())),
-	} {
+	}
+	for _, binding := range bindings {
 		attested := attestation.Get(binding.Name)
-		if omitted := attested.IsZero() && binding.Name == "intent_digest"; !omitted && !attested.Equal(binding.Value) {
+		if binding.Name == "intent_digest" && attested.IsZero() {
+			continue // it is optional
+		}
+		if !attested.Equal(binding.Value) {
 			return fmt.Errorf("the attestation's %s is not the proposal's", binding.Name)
 		}
 	}
 
-	if written := attestation.Get("expires_at"); !written.IsZero() {
-		expiry, err := time.Parse(time.RFC3339, written.TextOrEmpty())
-		if err != nil || !strictTimestamp().MatchString(written.TextOrEmpty()) {
-			return errors.New("the attestation's expires_at must be an RFC 3339 time with a zone")
-		}
-		if o.Clock == nil || expiry.Before(o.Clock()) {
-			return errors.New("the attestation has expired")
-		}
+	written := attestation.Get("expires_at")
+	if written.IsZero() {
+		return nil
+	}
+	expiry, err := time.Parse(time.RFC3339, written.TextOrEmpty())
+	if err != nil || !strictTimestamp().MatchString(written.TextOrEmpty()) {
+		return errors.New("the attestation's expires_at must be an RFC 3339 time with a zone")
+	}
+	if o.Clock == nil || expiry.Before(o.Clock()) {
+		return errors.New("the attestation has expired")
 	}
 	return nil
 }

@@ -22,26 +22,30 @@ func Separate(arguments jcs.Value) (live, proposal jcs.Value) {
 	if proposal.Kind() == jcs.KindNull {
 		proposal = jcs.Value{}
 	}
-	return arguments.With(ProposalArgument, jcs.Value{}).With(RequestIDArgument, jcs.Value{}), proposal
+	live = arguments.With(ProposalArgument, jcs.Value{})
+	live = live.With(RequestIDArgument, jcs.Value{})
+	return live, proposal
 }
 
 // Guard is PIC's MCP guard: it verifies the proposal for an invoked tool, and binds
 // it to the live arguments. Both results are nil if there is no proposal and the
 // policy needs none. The error is an [*Error].
-func Guard(tool string, proposal, live jcs.Value, o Options) (*Verified, error) {
-	switch kind := proposal.Kind(); {
-	case tool == "":
+func Guard(tool string, proposal, live jcs.Value, options Options) (*Verified, error) {
+	if tool == "" {
 		return nil, block(InvalidRequest, "the tool has no name")
-	case kind == jcs.KindAbsent || kind == jcs.KindNull:
-		if o.Policy.RequiresProposal(tool) {
+	}
+	kind := proposal.Kind()
+	if kind == jcs.KindAbsent || kind == jcs.KindNull {
+		if options.Policy.RequiresProposal(tool) {
 			return nil, block(InvalidRequest, "the tool %.80q needs a proposal in the argument %s", tool, ProposalArgument)
 		}
 		return nil, nil
-	case kind != jcs.KindObject && kind != jcs.KindRefused:
+	}
+	if kind != jcs.KindObject && kind != jcs.KindRefused {
 		return nil, block(InvalidRequest, "%s must be an object", ProposalArgument)
 	}
-	o.Tool = tool
-	verified, err := Verify(proposal, o)
+	options.Tool = tool
+	verified, err := Verify(proposal, options)
 	if err != nil {
 		return nil, err
 	}

@@ -24,7 +24,7 @@ type Keyring struct {
 
 type ringKey struct {
 	public ed25519.PublicKey
-	expiry *time.Time
+	expiry *time.Time // nil if it has none
 }
 
 // ParseKeyring reads pic_keys.json, with trusted_keys or as a flat map. One bad
@@ -53,46 +53,52 @@ func ParseKeyring(data []byte) (*Keyring, error) {
 		if _, repeated := ring.keys[id]; repeated || id == "" {
 			return nil, fmt.Errorf("key id %.80q is empty or repeated", id)
 		}
-		if ring.keys[id], err = parseRingKey(entry); err != nil {
+		key, err := parseRingKey(entry)
+		if err != nil {
 			return nil, fmt.Errorf("key %.80q: %w", id, err)
 		}
+		ring.keys[id] = key
 	}
 	return ring, nil
 }
 
 func parseRingKey(entry jcs.Value) (key ringKey, err error) {
 	if expiry := entry.Get("expires_at"); expiry.Kind() != jcs.KindAbsent && expiry.Kind() != jcs.KindNull {
-		if key.expiry = parseISOTime(expiry.TextOrEmpty()); key.expiry == nil {
+		key.expiry = parseISOTime(expiry.TextOrEmpty())
+		if key.expiry == nil {
 			return key, errors.New("expires_at must be an ISO 8601 time, such as 2030-01-01T00:00:00Z")
 		}
 	}
 	if entry.Kind() == jcs.KindObject {
 		entry = entry.Get("public_key")
 	}
-	if key.public = decodeKey(strings.TrimSpace(entry.TextOrEmpty())); len(key.public) != ed25519.PublicKeySize {
+	key.public = decodeKey(strings.TrimSpace(entry.TextOrEmpty()))
+	if len(key.public) != ed25519.PublicKeySize {
 		return key, errors.New("want an Ed25519 public key as PEM, hex or base64")
 	}
 	return key, trust.CheckPublicKey(key.public)
 }
 
-// decodeKey returns nil for what it cannot read.
+// decodeKey reads PEM, hex, or base64 in either alphabet. It returns nil for anything else.
 func decodeKey(s string) ed25519.PublicKey {
 	if block, _ := pem.Decode([]byte(s)); block != nil {
 		parsed, _ := x509.ParsePKIXPublicKey(block.Bytes)
 		public, _ := parsed.(ed25519.PublicKey)
 		return public
 	}
-	if public, err := hex.DecodeString(strings.TrimPrefix(strings.ToLower(s), "0x")); err == nil && len(public) == ed25519.PublicKeySize {
+	public, err := hex.DecodeString(strings.TrimPrefix(strings.ToLower(s), "0x"))
+	if err == nil && len(public) == ed25519.PublicKeySize {
 		return public
 	}
-	public, err := base64.RawStdEncoding.DecodeString(strings.NewReplacer("-", "+", "_", "/").Replace(strings.TrimRight(s, "=")))
+	standard := strings.NewReplacer("-", "+", "_", "/").Replace(s)
+	public, err = base64.RawStdEncoding.DecodeString(strings.TrimRight(standard, "="))
 	if err != nil {
 		return nil
 	}
 	return public
 }
 
-// parseISOTime takes a time without a zone as UTC.
+// parseISOTime returns nil for what it cannot read. A time without a zone is in UTC.
 func parseISOTime(s string) *time.Time {
 	s = strings.Replace(strings.TrimSpace(s), " ", "T", 1)
 	for _, clock := range []string{"T15:04:05", "T15:04", ""} {
@@ -105,19 +111,20 @@ func parseISOTime(s string) *time.Time {
 	return nil
 }
 
-func (r *Keyring) active(id string, clock func() time.Time) (ed25519.PublicKey, error) {
+// activeKey returns a key that is neither revoked nor expired.
+func (r *Keyring) activeKey(id string, clock func() time.Time) (ed25519.PublicKey, error) {
 	if r == nil {
 		return nil, errors.New("there is no keyring; name one with PIC_KEYS_PATH")
 	}
 	id = strings.TrimSpace(id)
-	switch key, known := r.keys[id]; {
+	key, known := r.keys[id]
+	switch {
 	case r.revoked[id]:
 		return nil, fmt.Errorf("key %.80q is revoked", id)
 	case !known:
 		return nil, fmt.Errorf("key %.80q is not in the keyring", id)
 	case key.expiry != nil && (clock == nil || !clock().Before(*key.expiry)):
 		return nil, fmt.Errorf("key %.80q has expired", id)
-	default:
-		return key.public, nil
 	}
+	return key.public, nil
 }

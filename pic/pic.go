@@ -41,7 +41,7 @@ type Error struct {
 func (e *Error) Error() string { return string(e.Code) + ": " + e.Message }
 
 func block(code Code, format string, args ...any) error {
-	return &Error{code, fmt.Sprintf(format, args...)}
+	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
 // Options configure verification.
@@ -81,10 +81,10 @@ func (v *Verified) Digests() Digests { return digestsOf(v.proposal) }
 
 // Verify checks a proposal, which is best parsed under [jcs.SafeLiterals]; one that
 // was refused there is blocked here. The error is an [*Error].
-func Verify(proposal jcs.Value, o Options) (*Verified, error) {
+func Verify(proposal jcs.Value, options Options) (*Verified, error) {
 	var start time.Time
-	if o.Clock != nil {
-		start = o.Clock()
+	if options.Clock != nil {
+		start = options.Clock()
 	}
 	if err := checkLimits(proposal); err != nil {
 		return nil, err
@@ -98,34 +98,37 @@ func Verify(proposal jcs.Value, o Options) (*Verified, error) {
 		if _, repeated := trusted[id]; repeated {
 			return nil, block(DuplicateID, "two provenance entries have the id %.80q", id)
 		}
-		trusted[id] = o.UnsafeTrustDeclared && source.Get("trust").TextOrEmpty() == "trusted"
+		trusted[id] = options.UnsafeTrustDeclared && source.Get("trust").TextOrEmpty() == "trusted"
 	}
-	tool, declared := proposal.Get("action").Get("tool").TextOrEmpty(), proposal.Get("impact").TextOrEmpty()
-	if o.Tool != "" && o.Tool != tool {
-		return nil, block(ToolBindingMismatch, "the proposal is for the tool %.80q, not %.80q", tool, o.Tool)
+	tool := proposal.Get("action").Get("tool").TextOrEmpty()
+	if options.Tool != "" && options.Tool != tool {
+		return nil, block(ToolBindingMismatch, "the proposal is for the tool %.80q, not %.80q", tool, options.Tool)
 	}
 
-	impact := cmp.Or(o.Policy.impactOf(tool), o.Impact, declared)
-	if isHigh(o.Impact) && !isHigh(impact) {
-		impact = o.Impact
+	declared := proposal.Get("impact").TextOrEmpty()
+	rated := options.Policy.impactOf(tool)
+	impact := cmp.Or(rated, options.Impact, declared)
+	if isHigh(options.Impact) && !isHigh(impact) {
+		impact = options.Impact
 	}
-	if !o.UnsafeSkipEvidence {
+	if !options.UnsafeSkipEvidence {
 		// The caller's rating adds to what PIC requires, and never takes from it.
-		if err := o.Policy.checkHasEvidence(proposal, cmp.Or(o.Policy.impactOf(tool), declared), o.Impact); err != nil {
+		if err := options.Policy.checkHasEvidence(proposal, cmp.Or(rated, declared), options.Impact); err != nil {
 			return nil, err
 		}
-		if err := o.checkEvidence(proposal, trusted); err != nil {
+		if err := options.checkEvidence(proposal, trusted); err != nil {
 			return nil, err
 		}
 	}
-	// Upstream looks only at the declared impact, which lets an agent talk a payment down to a read.
+	// Upstream looks only at the declared impact, so there an agent can pass a payment off as a read.
 	if (isHigh(declared) || isHigh(impact)) && !citesTrusted(proposal, trusted) {
-		return nil, block(VerifierFailed, "a high-impact call needs a claim that cites provenance which a trusted signature vouches for")
+		return nil, block(VerifierFailed,
+			"a high-impact call needs a claim that cites provenance which a trusted signature vouches for")
 	}
-	if o.Clock != nil && o.Clock().Sub(start) > maxDuration {
+	if options.Clock != nil && options.Clock().Sub(start) > maxDuration {
 		return nil, block(LimitExceeded, "verification took longer than the limit of %v", maxDuration)
 	}
-	return &Verified{proposal, impact}, nil
+	return &Verified{proposal: proposal, impact: impact}, nil
 }
 
 var highImpacts = []string{"money", "privacy", "irreversible"}

@@ -22,29 +22,46 @@ const (
 )
 
 var schema = sync.OnceValue(func() shape.Rule {
-	type members = shape.Members
 	text := shape.String()
 	bareDigest := shape.Matching("64 lowercase hex digits", func(s string) bool {
 		_, ok := jcs.ParseDigest("sha256:" + s)
 		return ok
 	})
-	hash := shape.Object(members{"id": text, "type": text, "ref": text, "sha256": bareDigest}, members{"attestor": text})
+	hash := shape.Object(
+		shape.Members{"id": text, "type": text, "ref": text, "sha256": bareDigest},
+		shape.Members{"attestor": text})
 	signature := shape.Object(
-		members{"id": text, "type": shape.OneOf("hash", "sig"), "ref": text, "payload": text, "alg": shape.OneOf("ed25519"), "signature": text, "key_id": text},
-		members{"signer": text, "attestor": text})
-	return shape.Object(members{
-		"protocol":   shape.OneOf(protocol),
-		"intent":     text,
-		"impact":     shape.OneOf(append([]string{"read", "write", "external", "compute"}, highImpacts...)...),
-		"provenance": shape.Array(shape.Object(members{"id": text, "trust": shape.OneOf("trusted", "untrusted")}, members{"source": text})),
-		"claims":     shape.Array(shape.Object(members{"text": text, "evidence": shape.Array(text)}, nil)),
-		"action":     shape.Object(members{"tool": text, "args": shape.Map(nil)}, nil),
-	}, members{"evidence": shape.Array(func(entry jcs.Value) error {
+		shape.Members{
+			"id":        text,
+			"type":      shape.OneOf("hash", "sig"),
+			"ref":       text,
+			"payload":   text,
+			"alg":       shape.OneOf("ed25519"),
+			"signature": text,
+			"key_id":    text,
+		},
+		shape.Members{"signer": text, "attestor": text})
+	evidence := func(entry jcs.Value) error {
 		if isHashEntry(entry) {
 			return hash(entry)
 		}
 		return signature(entry)
-	})})
+	}
+	source := shape.Object(
+		shape.Members{"id": text, "trust": shape.OneOf("trusted", "untrusted")},
+		shape.Members{"source": text})
+	claim := shape.Object(shape.Members{"text": text, "evidence": shape.Array(text)}, nil)
+	impacts := append([]string{"read", "write", "external", "compute"}, highImpacts...)
+	return shape.Object(
+		shape.Members{
+			"protocol":   shape.OneOf(protocol),
+			"intent":     text,
+			"impact":     shape.OneOf(impacts...),
+			"provenance": shape.Array(source),
+			"claims":     shape.Array(claim),
+			"action":     shape.Object(shape.Members{"tool": text, "args": shape.Map(nil)}, nil),
+		},
+		shape.Members{"evidence": shape.Array(evidence)})
 })
 
 func isHashEntry(entry jcs.Value) bool { return entry.Get("type").TextOrEmpty() == "hash" }
@@ -57,6 +74,7 @@ func checkLimits(proposal jcs.Value) error {
 		}
 		return block(SchemaInvalid, "the proposal has no canonical form: %v", err)
 	}
+	// The first test bounds the work of the second.
 	if proposal.Len() > maxProposal || proposal.Len()+separators(proposal) > maxProposal {
 		return block(LimitExceeded, "the proposal is larger than the limit of %d bytes", maxProposal)
 	}
@@ -77,7 +95,7 @@ func separators(v jcs.Value) int {
 	for element := range v.Elements() {
 		count += 1 + separators(element)
 	}
-	return max(count-1, 0)
+	return max(count-1, 0) // no comma follows the last part
 }
 
 // A Declaration is what a proposal claims about its call. It has not been verified.
@@ -93,7 +111,12 @@ func Declared(declaration jcs.Value) (d Declaration, isProposal bool, err error)
 		return Declaration{}, false, nil
 	}
 	action := declaration.Get("action")
-	return Declaration{declaration.Get("intent").TextOrEmpty(), action.Get("tool").TextOrEmpty(), action.Get("args")}, true, schema()(declaration)
+	d = Declaration{
+		Intent: declaration.Get("intent").TextOrEmpty(),
+		Tool:   action.Get("tool").TextOrEmpty(),
+		Args:   action.Get("args"),
+	}
+	return d, true, schema()(declaration)
 }
 
 // IsProposal reports whether a bridge declaration calls itself a PIC proposal.

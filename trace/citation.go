@@ -24,41 +24,45 @@ func (r *Record) Citations(toolTranscript jcs.Value) ([]Citation, error) {
 	var citations []Citation
 	for reference := range r.value.Get("references").Elements() {
 		var rel, id, digest jcs.Value
-		if reference.Fields([]string{"rel", "id", "digest"}, &rel, &id, &digest); rel.TextOrEmpty() == authorizedIntent {
+		reference.Fields([]string{"rel", "id", "digest"}, &rel, &id, &digest)
+		if rel.TextOrEmpty() == authorizedIntent {
 			citations = append(citations, Citation{AuthorizationID: id.TextOrEmpty(), BridgeDigest: digest.TextOrEmpty()})
 		}
 	}
 
-	block := r.value.Get("tool_transcript")
-	if toolTranscript.IsZero() || block.IsZero() && toolTranscript.Kind() == jcs.KindNull {
+	summary := r.value.Get("tool_transcript")
+	if toolTranscript.IsZero() || (summary.IsZero() && toolTranscript.Kind() == jcs.KindNull) {
 		return citations, nil
 	}
 	if err := toolTranscript.Check(); err != nil {
 		return nil, refuse(Malformed, "tool_transcript has no canonical form: %v", err)
 	}
-	if !Matches(block.Get("hash").TextOrEmpty(), toolTranscript) {
+	if !Matches(summary.Get("hash").TextOrEmpty(), toolTranscript) {
 		return nil, refuse(TranscriptMismatch, "tool_transcript is not the one that the record hashed")
 	}
-	listed, ours := listedCalls(toolTranscript)
-	if count, given := block.Get("call_count").Int(); ours && given && count != int64(len(listed)) {
+	listed, ok := listedCalls(toolTranscript)
+	if !ok {
+		return citations, nil
+	}
+	count, given := summary.Get("call_count").Int()
+	if given && count != int64(len(listed)) {
 		return nil, refuse(TranscriptMismatch, "the record counts %d calls, and its transcript lists %d", count, len(listed))
 	}
-	return merge(citations, listed)
-}
 
-// merge gives each listed call's digest to the reference that has its id, in whatever order they stand.
-func merge(citations, listed []Citation) ([]Citation, error) {
-	awaiting := make(map[string]int, len(citations))
+	// Each listed call gives its digest to the reference that has its id, in whatever
+	// order they stand. A call that no reference names becomes a citation of its own.
+	unmatched := make(map[string]int, len(citations)) // indexes, by authorization id
 	for i, citation := range citations {
-		awaiting[citation.AuthorizationID] = i
+		unmatched[citation.AuthorizationID] = i
 	}
 	for i, call := range listed {
-		if _, ok := jcs.ParseDigest(call.ToolCallDigest); !ok || call.AuthorizationID == "" {
+		_, wellFormed := jcs.ParseDigest(call.ToolCallDigest)
+		if !wellFormed || call.AuthorizationID == "" {
 			return nil, refuse(Malformed, "tool_transcript.%d must have an authorization_id, and a sha256 digest as tool_call_digest", i)
 		}
-		if at, ok := awaiting[call.AuthorizationID]; ok {
+		if at, ok := unmatched[call.AuthorizationID]; ok {
 			citations[at].ToolCallDigest = call.ToolCallDigest
-			delete(awaiting, call.AuthorizationID)
+			delete(unmatched, call.AuthorizationID)
 		} else {
 			citations = append(citations, call)
 		}
@@ -66,10 +70,12 @@ func merge(citations, listed []Citation) ([]Citation, error) {
 	return citations, nil
 }
 
-func listedCalls(toolTranscript jcs.Value) (calls []Citation, ours bool) {
+// listedCalls returns the calls in a transcript, and false if it does not have the shape that [Sign] writes.
+func listedCalls(toolTranscript jcs.Value) (calls []Citation, ok bool) {
 	for entry := range toolTranscript.Elements() {
 		var id, digest jcs.Value
-		if _, closed := entry.Fields([]string{"authorization_id", "tool_call_digest"}, &id, &digest); !closed || id.IsZero() || digest.IsZero() {
+		_, closed := entry.Fields([]string{"authorization_id", "tool_call_digest"}, &id, &digest)
+		if !closed || id.IsZero() || digest.IsZero() {
 			return nil, false
 		}
 		calls = append(calls, Citation{AuthorizationID: id.TextOrEmpty(), ToolCallDigest: digest.TextOrEmpty()})
@@ -85,12 +91,4 @@ func Matches(digest string, v jcs.Value) bool {
 	}
 	parsed, ok := jcs.ParseDigest(digest)
 	return ok && parsed == v.Digest()
-}
-
-func isDigest(s string) bool {
-	if digits, ok := strings.CutPrefix(s, "sha384:"); ok {
-		return len(digits) == 2*sha512.Size384 && strings.Trim(digits, "0123456789abcdef") == ""
-	}
-	_, ok := jcs.ParseDigest(s)
-	return ok
 }

@@ -32,57 +32,88 @@ type Call struct {
 // Sign returns a software-only record with no appraisal, and the tool transcript
 // that it hashes. It refuses to sign what [Verify] would find malformed.
 func Sign(executor *trust.Signer, run Run) (record, toolTranscript jcs.Value, err error) {
-	m, text := jcs.M, jcs.String
 	subject := didKey(executor.PublicKey())
-	entries, references := make([]jcs.Value, len(run.Calls)), make([]jcs.Value, len(run.Calls))
-	rel, resolver := m("rel", text(authorizedIntent)), m("resolver", text(subject))
+	entries := make([]jcs.Value, len(run.Calls))
+	references := make([]jcs.Value, len(run.Calls))
+	rel := jcs.M("rel", jcs.String(authorizedIntent))
+	resolver := jcs.M("resolver", jcs.String(subject))
 	for i, call := range run.Calls {
-		id := text(call.AuthorizationID)
-		entries[i] = jcs.Object(m("authorization_id", id), m("tool_call_digest", text(call.ToolCallDigest.String())))
-		references[i] = jcs.Object(m("digest", text(call.BridgeDigest.String())), m("id", id), rel, resolver)
+		id := jcs.String(call.AuthorizationID)
+		entries[i] = jcs.Object(
+			jcs.M("authorization_id", id),
+			jcs.M("tool_call_digest", jcs.String(call.ToolCallDigest.String())))
+		references[i] = jcs.Object(
+			jcs.M("digest", jcs.String(call.BridgeDigest.String())),
+			jcs.M("id", id),
+			rel,
+			resolver)
 	}
 	toolTranscript = jcs.Array(entries...)
 
 	provider, model, qualified := strings.Cut(run.Model, "/")
 	if !qualified {
-		provider, model = "", run.Model
+		provider = ""
+		model = run.Model
 	}
 	mode := "declared"
 	if run.Enforced {
 		mode = "enforce"
 	}
 	measurement := jcs.Sum([]byte("tallystick\n" + subject + "\n" + run.PolicyHash.String()))
-	environment := jcs.Object(m("platform", text(softwareOnly)), m("measurement", text(measurement.String())))
+	runtime := jcs.Object(
+		jcs.M("platform", jcs.String(softwareOnly)),
+		jcs.M("measurement", jcs.String(measurement.String())))
 	if run.Nonce != "" {
-		environment = environment.With("nonce", text(run.Nonce))
+		runtime = runtime.With("nonce", jcs.String(run.Nonce))
 	}
 	body := jcs.Object(
-		m("eat_profile", text(profile)),
-		m("iat", jcs.Int(run.IssuedAt)),
-		m("subject", text(subject)),
-		m("model", jcs.Object(m("provider", text(cmp.Or(provider, "unknown"))), m("model_id", text(cmp.Or(model, "unknown"))))),
-		m("runtime", environment),
-		m("policy", jcs.Object(m("bundle_hash", text(run.PolicyHash.String())), m("enforcement_mode", text(mode)))),
-		m("data_class", text(cmp.Or(run.DataClass, "unknown"))),
-		m("build_provenance", jcs.Object(m("slsa_level", jcs.Int(0)), m("digest", text(run.BinaryDigest.String())))),
-		m("appraisal", jcs.Object(m("status", text("none")), m("verifier", text(subject)))),
-		m("tool_transcript", jcs.Object(m("hash", text(toolTranscript.Digest().String())), m("call_count", jcs.Int(int64(len(entries)))))),
-		m("references", jcs.Array(references...)),
-		m("cnf", jcs.Object(m("jwk", trust.PublicJWK(executor.PublicKey())))),
+		jcs.M("eat_profile", jcs.String(profile)),
+		jcs.M("iat", jcs.Int(run.IssuedAt)),
+		jcs.M("subject", jcs.String(subject)),
+		jcs.M("model", jcs.Object(
+			jcs.M("provider", jcs.String(cmp.Or(provider, "unknown"))),
+			jcs.M("model_id", jcs.String(cmp.Or(model, "unknown"))))),
+		jcs.M("runtime", runtime),
+		jcs.M("policy", jcs.Object(
+			jcs.M("bundle_hash", jcs.String(run.PolicyHash.String())),
+			jcs.M("enforcement_mode", jcs.String(mode)))),
+		jcs.M("data_class", jcs.String(cmp.Or(run.DataClass, "unknown"))),
+		jcs.M("build_provenance", jcs.Object(
+			jcs.M("slsa_level", jcs.Int(0)),
+			jcs.M("digest", jcs.String(run.BinaryDigest.String())))),
+		jcs.M("appraisal", jcs.Object(
+			jcs.M("status", jcs.String("none")),
+			jcs.M("verifier", jcs.String(subject)))),
+		jcs.M("tool_transcript", jcs.Object(
+			jcs.M("hash", jcs.String(toolTranscript.Digest().String())),
+			jcs.M("call_count", jcs.Int(int64(len(entries)))))),
+		jcs.M("references", jcs.Array(references...)),
+		jcs.M("cnf", jcs.Object(jcs.M("jwk", trust.PublicJWK(executor.PublicKey())))),
 	)
-	if err := cmp.Or(body.Check(), schema()(body)); err != nil {
+	if err := body.Check(); err != nil {
+		return jcs.Value{}, jcs.Value{}, refuse(Malformed, "the record would be malformed: %v", err)
+	}
+	if err := schema()(body); err != nil {
 		return jcs.Value{}, jcs.Value{}, refuse(Malformed, "the record would be malformed: %v", err)
 	}
 	signature, err := executor.Sign(body.AppendTo(nil))
 	if err != nil {
 		return jcs.Value{}, jcs.Value{}, err
 	}
-	return body.With("signature", text(trust.EncodeSignature(signature))), toolTranscript, nil
+	return body.With("signature", jcs.String(trust.EncodeSignature(signature))), toolTranscript, nil
 }
 
 // didKey is "did:key:z" and the base58btc of the key after its multicodec prefix.
 func didKey(public ed25519.PublicKey) string {
-	const bigDigits, bitcoinDigits = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUV", "123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz"
-	digits := new(big.Int).SetBytes(append([]byte{0xed, 0x01}, public...)).Text(58)
-	return "did:key:z" + strings.Map(func(r rune) rune { return rune(bitcoinDigits[strings.IndexRune(bigDigits, r)]) }, digits)
+	// Package big writes base 58 in an alphabet of its own.
+	const (
+		bigAlphabet     = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUV"
+		bitcoinAlphabet = "123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz"
+	)
+	prefixed := append([]byte{0xed, 0x01}, public...)
+	digits := []byte(new(big.Int).SetBytes(prefixed).Text(58))
+	for i, digit := range digits {
+		digits[i] = bitcoinAlphabet[strings.IndexByte(bigAlphabet, digit)]
+	}
+	return "did:key:z" + string(digits)
 }

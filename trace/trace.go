@@ -45,7 +45,7 @@ type Error struct {
 func (e *Error) Error() string { return e.Message }
 
 func refuse(reason Reason, format string, args ...any) error {
-	return &Error{reason, fmt.Sprintf(format, args...)}
+	return &Error{Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
 // Options say how fresh a record must be.
@@ -63,7 +63,7 @@ type Record struct {
 }
 
 // Verify checks a record.
-func Verify(store *trust.Store, record jcs.Value, o Options) (*Record, error) {
+func Verify(store *trust.Store, record jcs.Value, options Options) (*Record, error) {
 	if err := record.Check(); err != nil {
 		return nil, refuse(Malformed, "the record has no canonical form: %v", err)
 	}
@@ -84,20 +84,22 @@ func Verify(store *trust.Store, record jcs.Value, o Options) (*Record, error) {
 		return nil, refuse(KeyUntrusted, "the record's key is not a trusted executor's: %v", err)
 	}
 	issued := time.Unix(issuedAt, 0).UTC().Format(time.RFC3339)
-	switch maxAge := cmp.Or(o.MaxAge, 24*time.Hour); {
-	case issuedAt-o.Now > int64(cmp.Or(o.MaxSkew, 5*time.Minute)/time.Second):
+	maxAge := cmp.Or(options.MaxAge, 24*time.Hour)
+	maxSkew := cmp.Or(options.MaxSkew, 5*time.Minute)
+	switch {
+	case issuedAt-options.Now > int64(maxSkew/time.Second):
 		return nil, refuse(Future, "the record is dated in the future, at %s", issued)
-	case o.Now-issuedAt > int64(maxAge/time.Second):
+	case options.Now-issuedAt > int64(maxAge/time.Second):
 		return nil, refuse(Stale, "the record of %s is older than %v", issued, maxAge)
-	case o.Nonce != "" && o.Nonce != record.Get("runtime").Get("nonce").TextOrEmpty():
+	case options.Nonce != "" && options.Nonce != record.Get("runtime").Get("nonce").TextOrEmpty():
 		return nil, refuse(NonceWrong, "the record does not carry the verifier's nonce")
 	case !key.Verify(record.AppendWithout(nil, "signature"), signature):
 		return nil, refuse(SignatureInvalid, "the record's signature does not verify under key %q", key.ID())
 	}
-	return &Record{record, key}, nil
+	return &Record{value: record, key: key}, nil
 }
 
-// signerOf uses cnf.jwk only to choose among the store's own keys.
+// signerOf returns the executor's key in the store that cnf.jwk names. The embedded key is only used to look it up.
 func signerOf(record jcs.Value, store *trust.Store, issuedAt int64) (*trust.Key, error) {
 	public, err := trust.ParsePublicJWK(record.Get("cnf").Get("jwk"))
 	if err != nil {

@@ -19,16 +19,19 @@ func DecodeSignature(s string) ([]byte, error) {
 	return decodeExactly("signature", s, ed25519.SignatureSize)
 }
 
-// decodeExactly never quotes its input, which may be a private key.
+// decodeExactly decodes base64url of this many bytes. Its error never quotes s, which may be a private key.
 func decodeExactly(name, s string, size int) ([]byte, error) {
 	length := base64.RawURLEncoding.EncodedLen(size)
+	var decoded []byte
+	var err error
 	if len(s) == length {
-		// The decoder skips CR and LF even when strict, but then too few bytes come out.
-		if decoded, err := base64.RawURLEncoding.Strict().DecodeString(s); err == nil && len(decoded) == size {
-			return decoded, nil
-		}
+		decoded, err = base64.RawURLEncoding.Strict().DecodeString(s)
 	}
-	return nil, fmt.Errorf("%s must be %d characters of canonical, unpadded base64url", name, length)
+	// The decoder skips CR and LF even when strict, but then too few bytes come out.
+	if err != nil || len(decoded) != size {
+		return nil, fmt.Errorf("%s must be %d characters of canonical, unpadded base64url", name, length)
+	}
+	return decoded, nil
 }
 
 // CheckPublicKey refuses bytes that are not the canonical encoding of a curve
@@ -47,7 +50,7 @@ func CheckPublicKey(public []byte) error {
 	// The other non-canonical form, a sign on x = 0, occurs only in points of small order.
 	y, _ := new(field.Element).SetBytes(public) // the length is right
 	canonical := y.Bytes()
-	canonical[31] |= public[31] & 0x80
+	canonical[31] |= public[31] & 0x80 // the sign of x
 	if !bytes.Equal(canonical, public) {
 		return errors.New("the public key is not canonically encoded")
 	}

@@ -28,10 +28,10 @@ func Thumbprint(public ed25519.PublicKey) string {
 // and whatever [CheckPublicKey] does, and ignores other members.
 func ParsePublicJWK(jwk jcs.Value) (ed25519.PublicKey, error) {
 	public, err := decodePublicJWK(jwk)
-	if err == nil {
-		err = CheckPublicKey(public)
-	}
 	if err != nil {
+		return nil, err
+	}
+	if err := CheckPublicKey(public); err != nil {
 		return nil, err
 	}
 	return public, nil

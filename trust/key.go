@@ -37,8 +37,10 @@ type Entry struct {
 }
 
 func (e Entry) clone() Entry {
-	e.PublicKey, e.Roles = slices.Clone(e.PublicKey), slices.Clone(e.Roles)
-	e.Tools, e.Impacts = slices.Clone(e.Tools), slices.Clone(e.Impacts)
+	e.PublicKey = slices.Clone(e.PublicKey)
+	e.Roles = slices.Clone(e.Roles)
+	e.Tools = slices.Clone(e.Tools)
+	e.Impacts = slices.Clone(e.Impacts)
 	return e
 }
 
@@ -73,9 +75,10 @@ func (e Entry) check() error {
 const lastSecond = 253402300799
 
 func (e Entry) checkBound(name string, bound []string) error {
-	switch {
-	case bound == nil:
+	if bound == nil {
 		return nil
+	}
+	switch {
 	case len(bound) == 0:
 		return fmt.Errorf("%s is empty, which could mean all or none: leave it out, or revoke the key", name)
 	case slices.Contains(bound, ""):
@@ -118,7 +121,8 @@ func newKey(entry Entry) (*Key, error) {
 	return key, nil
 }
 
-func (k *Key) as(role Role) (*Key, error) {
+// inRole returns the key if it is trusted in this role.
+func (k *Key) inRole(role Role) (*Key, error) {
 	if k.entry.Revoked {
 		return nil, fmt.Errorf("key %q is %w", k.ID(), ErrRevoked)
 	}
@@ -154,7 +158,8 @@ func (k *Key) InService(unix int64) error {
 // MayAllow returns [ErrOutOfBounds] unless every tool and impact is within the key's bounds.
 func (k *Key) MayAllow(tools, impacts []string) error {
 	for _, tool := range tools {
-		if k.tools != nil && !slices.ContainsFunc(k.tools, func(g Glob) bool { return g.Match(tool) }) {
+		matches := func(g Glob) bool { return g.Match(tool) }
+		if k.tools != nil && !slices.ContainsFunc(k.tools, matches) {
 			return fmt.Errorf("key %q may not allow the tool %q, which is %w", k.ID(), tool, ErrOutOfBounds)
 		}
 	}

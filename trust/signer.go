@@ -33,13 +33,13 @@ func NewSigner(id, identity string, key crypto.Signer) (*Signer, error) {
 		if err != nil {
 			return nil, fmt.Errorf("signing with key %q: %w", id, err)
 		}
-		// A device can be set to another key, or to prehashing.
+		// A device may be set to another key, or to prehashing, so its signatures are checked.
 		if !inMemory && !ed25519.Verify(public, message, signature) {
 			return nil, fmt.Errorf("key %q made a signature that its public key does not verify", id)
 		}
 		return signature, nil
 	}
-	return &Signer{id, identity, public, sign}, nil
+	return &Signer{id: id, identity: identity, public: public, sign: sign}, nil
 }
 
 // Signer returns a signer with the id and identity that the store gives this key in this role.
@@ -57,7 +57,8 @@ func (s *Store) Signer(key crypto.Signer, role Role) (*Signer, error) {
 
 // PublicKeyOf returns the public half of a key, which must be Ed25519.
 func PublicKeyOf(key crypto.Signer) (ed25519.PublicKey, error) {
-	if private, ok := key.(ed25519.PrivateKey); key == nil || ok && len(private) != ed25519.PrivateKeySize {
+	private, inMemory := key.(ed25519.PrivateKey)
+	if key == nil || (inMemory && len(private) != ed25519.PrivateKeySize) {
 		return nil, errors.New("the private key is missing or has the wrong length")
 	}
 	public, ok := key.Public().(ed25519.PublicKey)

@@ -38,8 +38,13 @@ type Store struct {
 // NewStore returns a store of these keys. One public key may appear under
 // several ids, but not under two identities; revoking it once revokes them all.
 func NewStore(entries ...Entry) (*Store, error) {
-	s := &Store{byID: make(map[string]*Key, len(entries)), byPublic: make(map[string][]*Key, len(entries)), executors: map[string]bool{}}
-	identities, revoked := map[string]*Key{}, map[string]bool{}
+	s := &Store{
+		executors: map[string]bool{},
+		byID:      make(map[string]*Key, len(entries)),
+		byPublic:  make(map[string][]*Key, len(entries)),
+	}
+	identified := map[string]*Key{} // by public key, the last entry that gave it an identity
+	revoked := map[string]bool{}    // by public key
 	for i, entry := range entries {
 		key, err := newKey(entry)
 		if err != nil {
@@ -50,10 +55,12 @@ func NewStore(entries ...Entry) (*Store, error) {
 		}
 		public := string(entry.PublicKey)
 		if entry.Identity != "" {
-			if twin := identities[public]; twin != nil && twin.Identity() != entry.Identity {
-				return nil, fmt.Errorf("keys %q and %q are one public key under two identities, %q and %q", twin.ID(), entry.ID, twin.Identity(), entry.Identity)
+			earlier := identified[public]
+			if earlier != nil && earlier.Identity() != entry.Identity {
+				return nil, fmt.Errorf("keys %q and %q are one public key under two identities, %q and %q",
+					earlier.ID(), entry.ID, earlier.Identity(), entry.Identity)
 			}
-			identities[public] = key
+			identified[public] = key
 		}
 		if entry.Revoked {
 			revoked[public] = true
@@ -84,7 +91,7 @@ func (s *Store) Key(id string, role Role) (*Key, error) {
 	if s == nil || s.byID[id] == nil {
 		return nil, fmt.Errorf("key %q is %w", id, ErrUnknownKey)
 	}
-	return s.byID[id].as(role)
+	return s.byID[id].inRole(role)
 }
 
 // KeyFor is like [Store.Key], but looks for a public key.
@@ -92,9 +99,13 @@ func (s *Store) KeyFor(public ed25519.PublicKey, role Role) (*Key, error) {
 	if s == nil || s.byPublic[string(public)] == nil {
 		return nil, fmt.Errorf("the key with thumbprint %s is %w", Thumbprint(public), ErrUnknownKey)
 	}
-	twins := s.byPublic[string(public)]
-	inRole := slices.IndexFunc(twins, func(k *Key) bool { return slices.Contains(k.entry.Roles, role) })
-	return twins[max(inRole, 0)].as(role)
+	candidates := s.byPublic[string(public)]
+	for _, key := range candidates {
+		if slices.Contains(key.entry.Roles, role) {
+			return key.inRole(role)
+		}
+	}
+	return candidates[0].inRole(role) // for its error
 }
 
 // Keys returns the keys in this role that are not revoked, in the store's order.

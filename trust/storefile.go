@@ -19,7 +19,7 @@ func ParseStore(content []byte) (*Store, error) {
 	}
 	set, err := jcs.Parse(data)
 	if refusal, ok := errors.AsType[*jcs.Error](err); ok {
-		err = fmt.Errorf("line %d: %w", refusal.Line(data), err)
+		return nil, fmt.Errorf("line %d: %w", refusal.Line(data), err)
 	}
 	if err != nil {
 		return nil, err
@@ -46,63 +46,72 @@ func ParseStore(content []byte) (*Store, error) {
 }
 
 // parseEntry checks a JWK's form, and leaves its meaning to [NewStore].
-func parseEntry(jwk jcs.Value) (e Entry, err error) {
-	if e.PublicKey, err = decodePublicJWK(jwk); err != nil {
+func parseEntry(jwk jcs.Value) (Entry, error) {
+	public, err := decodePublicJWK(jwk)
+	if err != nil {
 		return Entry{}, err
 	}
+	entry := Entry{PublicKey: public}
 	var registered []jcs.Member
 	for name, value := range jwk.Members() {
-		ok, want, keep := true, "", false
+		ok := true
+		var want string // what the value must be
 		switch name {
 		case "kty", "crv", "x":
+			continue // read above
 		case "kid":
-			e.ID, ok = value.Text()
 			want = "a string"
+			entry.ID, ok = value.Text()
 		case "identity":
-			e.Identity = value.TextOrEmpty()
-			ok, want = e.Identity != "", "a string that is not empty"
+			want = "a string that is not empty"
+			entry.Identity = value.TextOrEmpty()
+			ok = entry.Identity != ""
 		case "roles":
-			e.Roles, ok = texts[Role](value)
 			want = `a list, such as ["authorizer"]`
+			entry.Roles, ok = texts[Role](value)
 		case "tools":
-			e.Tools, ok = texts[string](value)
 			want = "a list of strings"
+			entry.Tools, ok = texts[string](value)
 		case "impacts":
-			e.Impacts, ok = texts[string](value)
 			want = "a list of strings"
+			entry.Impacts, ok = texts[string](value)
 		case "not_after":
-			e.NotAfter, _ = value.Int()
-			ok, want = e.NotAfter > 0, "a positive whole number of Unix seconds"
+			want = "a positive whole number of Unix seconds"
+			entry.NotAfter, _ = value.Int()
+			ok = entry.NotAfter > 0
 		case "revoked":
-			e.Revoked, ok = value.Bool()
 			want = "true or false"
+			entry.Revoked, ok = value.Bool()
 		case "use":
-			use := value.TextOrEmpty()
-			ok, want, keep = use == "sig", `"sig"`, true
+			want = `"sig"`
+			ok = value.TextOrEmpty() == "sig"
+			registered = append(registered, jcs.M(name, value))
 		case "alg":
+			want = `"EdDSA" or "Ed25519"`
 			alg := value.TextOrEmpty()
-			ok, want, keep = alg == "EdDSA" || alg == "Ed25519", `"EdDSA" or "Ed25519"`, true
+			ok = alg == "EdDSA" || alg == "Ed25519"
+			registered = append(registered, jcs.M(name, value))
 		case "key_ops":
+			want = `a list that holds "verify"`
 			operations, _ := texts[string](value)
-			ok, want, keep = slices.Contains(operations, "verify"), `a list that holds "verify"`, true
+			ok = slices.Contains(operations, "verify")
+			registered = append(registered, jcs.M(name, value))
 		case "x5u", "x5c", "x5t", "x5t#S256", "ext", "iat":
-			keep = true
+			registered = append(registered, jcs.M(name, value))
 		case "exp", "nbf":
 			return Entry{}, fmt.Errorf("%s would not be enforced: remove it, and use not_after to end a key's service", name)
 		default:
-			return Entry{}, fmt.Errorf("unknown member %q: beside JWK parameters, a key takes roles, identity, tools, impacts, not_after and revoked", name)
+			return Entry{}, fmt.Errorf("unknown member %q: beside JWK parameters, "+
+				"a key takes roles, identity, tools, impacts, not_after and revoked", name)
 		}
 		if !ok {
 			return Entry{}, fmt.Errorf("%s must be %s", name, want)
 		}
-		if keep {
-			registered = append(registered, jcs.M(name, value))
-		}
 	}
 	if registered != nil {
-		e.registered = jcs.Object(registered...)
+		entry.registered = jcs.Object(registered...)
 	}
-	return e, nil
+	return entry, nil
 }
 
 // texts returns an array of strings. An empty array is not nil.

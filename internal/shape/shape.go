@@ -14,6 +14,7 @@ import (
 // A Rule returns an error that says what is wrong with a value, and where in it.
 type Rule func(jcs.Value) error
 
+// A fault is an error in a nested value, with the dotted path to that value.
 type fault struct {
 	path string
 	err  error
@@ -21,11 +22,12 @@ type fault struct {
 
 func (f *fault) Error() string { return fmt.Sprintf("%.120s %v", f.path, f.err) }
 
+// under returns err as seen from the value that holds this member or element.
 func under(step string, err error) error {
 	if inner, ok := errors.AsType[*fault](err); ok {
-		return &fault{step + "." + inner.path, inner.err}
+		return &fault{path: step + "." + inner.path, err: inner.err}
 	}
-	return &fault{step, err}
+	return &fault{path: step, err: err}
 }
 
 // Matching accepts the strings that ok does. want completes "must be …".
@@ -108,7 +110,10 @@ func Object(required, optional Members) Rule {
 			rule := required[name]
 			if rule != nil {
 				missing--
-			} else if rule = optional[name]; rule == nil {
+			} else {
+				rule = optional[name]
+			}
+			if rule == nil {
 				return under(name, errors.New("is not a known member"))
 			}
 			if err := rule(member); err != nil {
@@ -137,10 +142,12 @@ func Has(names ...string) Rule {
 // Given applies a rule to one member of an object, unless that is absent or null.
 func Given(name string, rule Rule) Rule {
 	return func(v jcs.Value) error {
-		if member := v.Get(name); !member.IsZero() && member.Kind() != jcs.KindNull {
-			if err := rule(member); err != nil {
-				return under(name, err)
-			}
+		member := v.Get(name)
+		if member.IsZero() || member.Kind() == jcs.KindNull {
+			return nil
+		}
+		if err := rule(member); err != nil {
+			return under(name, err)
 		}
 		return nil
 	}
@@ -149,11 +156,15 @@ func Given(name string, rule Rule) Rule {
 // And adds further rules, which see only values that the rules before them accept.
 func (r Rule) And(further ...Rule) Rule {
 	return func(v jcs.Value) error {
-		err := r(v)
-		for i := 0; err == nil && i < len(further); i++ {
-			err = further[i](v)
+		if err := r(v); err != nil {
+			return err
 		}
-		return err
+		for _, rule := range further {
+			if err := rule(v); err != nil {
+				return err
+			}
+		}
+		return nil
 	}
 }
 
