@@ -1,8 +1,10 @@
 package policy
 
 import (
+	"maps"
 	"math"
 	"math/big"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -19,41 +21,53 @@ import (
 
 // language is standard CEL, with JSON's one kind of number and a few helpers.
 func language() []cel.EnvOption {
-	text, object := cel.StringType, cel.MapType(cel.StringType, cel.DynType)
-	one, two := []*cel.Type{text}, []*cel.Type{text, text}
+	text := cel.StringType
+	object := cel.MapType(cel.StringType, cel.DynType)
+	oneText := []*cel.Type{text}
+	twoTexts := []*cel.Type{text, text}
+	twoOfAny := []*cel.Type{cel.DynType, cel.DynType}
+
+	hashText := onText(func(s string) string { return jcs.Sum([]byte(s)).Hex() })
+	hashBytes := cel.UnaryBinding(func(v ref.Val) ref.Val { return types.String(jcs.Sum(v.(types.Bytes)).Hex()) })
+	isWithin := onTexts(func(name, dir string) ref.Val {
+		inside, err := within(name, dir)
+		if err != nil {
+			return types.WrapErr(err)
+		}
+		return types.Bool(inside)
+	})
+	split := onTexts(func(s, separator string) ref.Val {
+		// A list that is cut short here is past the cost limit anyway.
+		return types.NewStringList(types.DefaultTypeAdapter, strings.SplitN(s, separator, costLimit+1))
+	})
 	options := []cel.EnvOption{
-		cel.Variable("tool", text), cel.Variable("args", object),
-		cel.Variable("declaration", object), cel.Variable("observation", object),
+		cel.Variable("tool", text),
+		cel.Variable("args", object),
+		cel.Variable("declaration", object),
+		cel.Variable("observation", object),
 		ext.Encoders(ext.EncodersVersion(0)),
 		cel.Function("sha256",
-			cel.Overload("sha256_string", one, text, onText(func(s string) string { return jcs.Sum([]byte(s)).Hex() })),
-			cel.Overload("sha256_bytes", []*cel.Type{cel.BytesType}, text,
-				cel.UnaryBinding(func(v ref.Val) ref.Val { return types.String(jcs.Sum(v.(types.Bytes)).Hex()) }))),
-		cel.Function("cleanPath", cel.Overload("clean_path", one, text, onText(cleanPath))),
-		cel.Function("within", cel.Overload("within", two, cel.BoolType, onTexts(func(name, dir string) ref.Val {
-			inside, err := within(name, dir)
-			if err != nil {
-				return types.WrapErr(err)
-			}
-			return types.Bool(inside)
-		}))),
-		cel.Function("lower", cel.MemberOverload("lower", one, text, onText(strings.ToLower))),
-		cel.Function("trim", cel.MemberOverload("trim", one, text, onText(strings.TrimSpace))),
-		cel.Function("split", cel.MemberOverload("split", two, cel.ListType(text), onTexts(func(s, separator string) ref.Val {
-			// A list that is cut short here is past the cost limit anyway.
-			return types.NewStringList(types.DefaultTypeAdapter, strings.SplitN(s, separator, costLimit+1))
-		}))),
+			cel.Overload("sha256_string", oneText, text, hashText),
+			cel.Overload("sha256_bytes", []*cel.Type{cel.BytesType}, text, hashBytes)),
+		cel.Function("cleanPath", cel.Overload("clean_path", oneText, text, onText(cleanPath))),
+		cel.Function("within", cel.Overload("within", twoTexts, cel.BoolType, isWithin)),
+		cel.Function("lower", cel.MemberOverload("lower", oneText, text, onText(strings.ToLower))),
+		cel.Function("trim", cel.MemberOverload("trim", oneText, text, onText(strings.TrimSpace))),
+		cel.Function("split", cel.MemberOverload("split", twoTexts, cel.ListType(text), split)),
 	}
+
+	// Our arithmetic takes the place of the standard library's.
 	standard := &env.LibrarySubset{}
-	for _, name := range []string{operators.Add, operators.Subtract, operators.Multiply, operators.Divide} {
-		standard.ExcludeFunctions = append(standard.ExcludeFunctions, &env.Function{Name: name})
-		options = append(options, cel.Function(name, cel.Overload("json"+name, []*cel.Type{cel.DynType, cel.DynType}, cel.DynType,
-			cel.BinaryBinding(func(a, b ref.Val) ref.Val { return calculate(name, a, b) }))))
+	for _, operator := range slices.Sorted(maps.Keys(arithmetic)) {
+		standard.ExcludeFunctions = append(standard.ExcludeFunctions, &env.Function{Name: operator})
+		binding := cel.BinaryBinding(func(a, b ref.Val) ref.Val { return calculate(operator, a, b) })
+		options = append(options, cel.Function(operator, cel.Overload("json"+operator, twoOfAny, cel.DynType, binding)))
 	}
 	return append([]cel.EnvOption{cel.StdLib(cel.StdLibSubset(standard))}, options...)
 }
 
-// CEL checks the types of arguments before it calls a binding.
+// onText and onTexts bind Go functions of strings. Their type assertions hold,
+// because CEL checks the types of arguments before it calls a binding.
 func onText(f func(string) string) cel.OverloadOpt {
 	return cel.UnaryBinding(func(v ref.Val) ref.Val { return types.String(f(string(v.(types.String)))) })
 }
@@ -62,18 +76,12 @@ func onTexts(f func(a, b string) ref.Val) cel.OverloadOpt {
 	return cel.BinaryBinding(func(a, b ref.Val) ref.Val { return f(string(a.(types.String)), string(b.(types.String))) })
 }
 
-func arithmetic(operator string) (apply func(z, x, y *big.Rat) *big.Rat, ok bool) {
-	switch operator {
-	case operators.Add:
-		return (*big.Rat).Add, true
-	case operators.Subtract:
-		return (*big.Rat).Sub, true
-	case operators.Multiply:
-		return (*big.Rat).Mul, true
-	case operators.Divide:
-		return (*big.Rat).Quo, true
-	}
-	return nil, false
+// arithmetic gives the exact operation for each of CEL's operators.
+var arithmetic = map[string]func(z, x, y *big.Rat) *big.Rat{
+	operators.Add:      (*big.Rat).Add,
+	operators.Subtract: (*big.Rat).Sub,
+	operators.Multiply: (*big.Rat).Mul,
+	operators.Divide:   (*big.Rat).Quo,
 }
 
 // calculate takes numbers as the decimals that JSON spells, so that whole and
@@ -93,7 +101,7 @@ func calculate(operator string, a, b ref.Val) ref.Val {
 	if operator == operators.Divide && y.Sign() == 0 {
 		return types.NewErr("division by zero")
 	}
-	apply, _ := arithmetic(operator)
+	apply := arithmetic[operator]
 	result := apply(x, x, y)
 	if result.IsInt() && result.Num().IsInt64() {
 		return types.Int(result.Num().Int64())

@@ -6,7 +6,6 @@ import (
 	"net/netip"
 	"net/url"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -44,12 +43,12 @@ type Observe struct {
 	TokenFile string   // HTTP and Remote: holds a bearer token
 	CAFile    string   // HTTP and Remote: the certificates to trust in place of the system's
 
-	subject template    // File: the path. HTTP: the URL
-	target  *expression // optional
+	location template    // File: the path. HTTP: the URL
+	target   *expression // optional
 }
 
 // Locate returns the path or the URL that a file or http probe looks at for a call.
-func (o *Observe) Locate(c Call) (string, error) { return o.subject.expand(newScope(c)) }
+func (o *Observe) Locate(c Call) (string, error) { return o.location.expand(newScope(c)) }
 
 // Target returns the value of `target`, which names what a call touches, or "" if there is none.
 func (o *Observe) Target(c Call) (string, error) {
@@ -60,47 +59,62 @@ func (o *Observe) Target(c Call) (string, error) {
 }
 
 func (r *reader) observe(node *yaml.Node) *Observe {
-	m := r.mapping(node, "`observe`", "file", "http", "command", "remote", "timeout", "settle", "max_size", "target", "token_file", "ca_file")
-	kinds := slices.DeleteFunc([]Kind{File, HTTP, Command, Remote}, func(kind Kind) bool { return !m.has(string(kind)) })
+	m := r.mapping(node, "`observe`",
+		"file", "http", "command", "remote", "timeout", "settle", "max_size", "target", "token_file", "ca_file")
+	var kinds []Kind
+	for _, kind := range []Kind{File, HTTP, Command, Remote} {
+		if m.has(string(kind)) {
+			kinds = append(kinds, kind)
+		}
+	}
 	if len(kinds) != 1 {
 		m.fail(m.line, "`observe` takes exactly one of file, http, command and remote")
 		return nil
 	}
+
 	o := &Observe{Kind: kinds[0], Timeout: 5 * time.Second, MaxSize: 1 << 20}
-	var unused []string
+	var inapplicable []string
 	var err error
 	switch o.Kind {
 	case File:
-		o.subject, o.MaxSize = template{{value: m.expression("file", types.StringType)}}, 1<<30
-		unused = []string{"target", "token_file", "ca_file"}
+		o.location = template{{value: m.expression("file", types.StringType)}}
+		o.MaxSize = 1 << 30
+		inapplicable = []string{"target", "token_file", "ca_file"}
 	case HTTP:
-		o.Address, o.subject, err = m.urlTemplate("http")
+		o.Address, o.location, err = m.urlTemplate("http")
 	case Command:
 		if m.entries["command"].Kind != yaml.SequenceNode {
 			err = errors.New("no shell is used, so write a list such as [git, status]")
 		}
-		if o.Argv, o.Dir = m.texts("command"), m.beside("."); len(o.Argv) > 0 && strings.ContainsAny(o.Argv[0], `/\`) {
+		o.Argv = m.texts("command")
+		o.Dir = m.beside(".")
+		if len(o.Argv) > 0 && strings.ContainsAny(o.Argv[0], `/\`) {
 			o.Argv[0] = m.beside(o.Argv[0])
 		}
-		unused = []string{"token_file", "ca_file"}
+		inapplicable = []string{"token_file", "ca_file"}
 	case Remote:
 		o.Address, err = m.remoteAddress()
-		o.Timeout, unused = 20*time.Second, []string{"settle", "max_size", "target"}
+		o.Timeout = 20 * time.Second
+		inapplicable = []string{"settle", "max_size", "target"}
 	}
 	if err != nil {
 		m.reject(string(o.Kind), "%v", err)
 	}
-	for _, key := range unused {
+	for _, key := range inapplicable {
 		if m.has(key) {
 			m.reject(key, "this does not apply to `%s`", o.Kind)
 		}
 	}
-	o.Timeout, o.Settle = m.duration("timeout", o.Timeout), m.duration("settle", 0)
-	if o.MaxSize = m.size("max_size", o.MaxSize); o.Kind != File && o.MaxSize > maxReplyCap {
+
+	o.Timeout = m.duration("timeout", o.Timeout)
+	o.Settle = m.duration("settle", 0)
+	o.MaxSize = m.size("max_size", o.MaxSize)
+	if o.Kind != File && o.MaxSize > maxReplyCap {
 		m.reject("max_size", "the limit is %d MiB, because what the probe reads is logged", maxReplyCap>>20)
 	}
 	o.target = m.expression("target", nil)
-	o.TokenFile, o.CAFile = m.beside(m.text("token_file")), m.beside(m.text("ca_file"))
+	o.TokenFile = m.beside(m.text("token_file"))
+	o.CAFile = m.beside(m.text("ca_file"))
 	if o.TokenFile != "" && isExposed(o.Address) {
 		m.reject("token_file", "a token is sent beyond this machine only over https")
 	}
@@ -130,10 +144,16 @@ func (m mapping) remoteAddress() (string, error) {
 	return strings.TrimSuffix(address, "/"), nil
 }
 
+var errAddress = errors.New("the address must start with http:// or https:// and a fixed host, with no password or #fragment")
+
 func parseURL(text string) (*url.URL, error) {
 	u, err := url.Parse(text)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.User != nil || strings.Contains(text, "#") {
-		return nil, errors.New("the address must start with http:// or https:// and a fixed host, with no password or #fragment")
+	if err != nil {
+		return nil, errAddress
+	}
+	isWeb := u.Scheme == "http" || u.Scheme == "https"
+	if !isWeb || u.Hostname() == "" || u.User != nil || strings.Contains(text, "#") {
+		return nil, errAddress
 	}
 	return u, nil
 }
@@ -163,10 +183,12 @@ func (m mapping) size(key string, otherwise int64) int64 {
 	if !m.has(key) {
 		return otherwise
 	}
-	digits, shift := m.text(key), 0
+	digits := m.text(key)
+	shift := 0
 	for i, unit := range []string{"KiB", "MiB", "GiB"} {
 		if before, ok := strings.CutSuffix(digits, unit); ok {
-			digits, shift = strings.TrimSpace(before), 10*(i+1)
+			digits = strings.TrimSpace(before)
+			shift = 10 * (i + 1)
 			break
 		}
 	}

@@ -18,12 +18,13 @@ const MaxSize = 4 << 20
 // Parse reads a policy. Errors, of type [*Error], call it by name, and relative
 // paths in it start from name's directory, so give name in full.
 func Parse(name string, data []byte) (*Policy, error) {
-	r, root := open(name, data)
+	r, root := newReader(name, data)
 	top := r.mapping(root, "a policy", "default", "rules")
-	p := newPolicy(data, Ask)
+	fallback := &Rule{Impact: DefaultImpact, Decision: Ask, Independent: true}
 	if top.has("default") {
-		p.fallback.Decision = top.decision("default")
+		fallback.Decision = top.decision("default")
 	}
+	var rules []*Rule
 	for _, node := range top.list("rules") {
 		m := r.mapping(node, "a rule", "tool", "when", "impact", "decision", "require_proposal", "observe", "expect", "independent")
 		rule := m.rule()
@@ -35,21 +36,23 @@ func Parse(name string, data []byte) (*Policy, error) {
 		}
 		rule.Decision = m.decision("decision")
 		m.checkEstablishable(rule)
-		p.rules = append(p.rules, rule)
+		rules = append(rules, rule)
 	}
 	if r.err != nil {
 		return nil, r.err
 	}
-	return p, nil
+	return &Policy{rules: rules, fallback: fallback, hash: jcs.Sum(data)}, nil
 }
 
 // ParseProbes reads what an independent observer looks at: a list `probes` of
 // rules with only `tool`, `when`, `observe` and `expect`. They decide nothing,
 // so each is a denial, and the default has no probe.
 func ParseProbes(name string, data []byte) (*Policy, error) {
-	r, root := open(name, data)
-	p := newPolicy(data, Deny)
-	for _, node := range r.mapping(root, "a probe file", "probes").list("probes") {
+	r, root := newReader(name, data)
+	top := r.mapping(root, "a probe file", "probes")
+	fallback := &Rule{Impact: DefaultImpact, Decision: Deny, Independent: true}
+	var rules []*Rule
+	for _, node := range top.list("probes") {
 		m := r.mapping(node, "a probe", "tool", "when", "observe", "expect")
 		rule := m.rule()
 		if rule.Observe == nil || rule.Observe.Kind == Remote {
@@ -59,22 +62,19 @@ func ParseProbes(name string, data []byte) (*Policy, error) {
 			break
 		}
 		m.checkObserved(rule, "before", "after")
-		p.rules = append(p.rules, rule)
+		rules = append(rules, rule)
 	}
-	if len(p.rules) == 0 {
+	if len(rules) == 0 {
 		r.fail(0, "the file lists no probes")
 	}
 	if r.err != nil {
 		return nil, r.err
 	}
-	return p, nil
+	return &Policy{rules: rules, fallback: fallback, hash: jcs.Sum(data)}, nil
 }
 
-func newPolicy(data []byte, otherwise Decision) *Policy {
-	return &Policy{hash: jcs.Sum(data), fallback: &Rule{Impact: DefaultImpact, Decision: otherwise, Independent: true}}
-}
-
-func open(name string, data []byte) (*reader, *yaml.Node) {
+// newReader returns a reader of a YAML file, and the file's root node.
+func newReader(name string, data []byte) (*reader, *yaml.Node) {
 	r := &reader{file: name}
 	text, err := textfile.ReadAll(bytes.NewReader(data), MaxSize)
 	if err != nil || len(data) > MaxSize {
@@ -92,20 +92,28 @@ func (m mapping) decision(key string) Decision {
 	return decision
 }
 
+// rule reads all of a rule but its decision, which it leaves as Deny.
 func (m mapping) rule() *Rule {
 	rule := &Rule{
-		Line: m.line, Impact: DefaultImpact, Decision: Deny,
-		RequireProposal: m.flag("require_proposal", false), Independent: m.flag("independent", true),
+		Line:            m.line,
+		Impact:          DefaultImpact,
+		Decision:        Deny,
+		RequireProposal: m.flag("require_proposal", false),
+		Independent:     m.flag("independent", true),
 	}
 	if !m.has("tool") {
 		m.fail(m.line, "the rule has no `tool`: write a name, a glob such as \"read_*\", or a list of them")
 		return rule
 	}
 	rule.Tools = m.texts("tool")
+	node := m.entries["tool"]
+	unquoted := node.Kind == yaml.ScalarNode && node.Style == 0
 	for _, glob := range rule.Tools {
 		// A list in the wrong form would match nothing, and a deny would be lost in silence.
-		bare := m.entries["tool"].Kind == yaml.ScalarNode && m.entries["tool"].Style == 0 && !strings.Contains(glob, "{")
-		if bare && strings.ContainsAny(glob, " ,|") || strings.Contains(glob, ", ") || strings.ContainsAny(glob, "“”‘’\u00a0") {
+		listWithoutBrackets := unquoted && !strings.Contains(glob, "{") && strings.ContainsAny(glob, " ,|")
+		listInOneString := strings.Contains(glob, ", ")
+		typographic := strings.ContainsAny(glob, "“”‘’\u00a0")
+		if listWithoutBrackets || listInOneString || typographic {
 			m.reject("tool", "%.64q is not a tool's name: write a list as [a, b], with plain quotes and spaces", glob)
 		}
 		compiled, err := trust.CompileGlob(glob)
@@ -131,21 +139,23 @@ func (m mapping) rule() *Rule {
 
 // expression returns nil if the key is absent or its value is at fault.
 func (m mapping) expression(key string, want *types.Type) *expression {
-	if source := m.text(key); source != "" {
-		return m.compile(key, source, want)
+	source := m.text(key)
+	if source == "" {
+		return nil
 	}
-	return nil
+	return m.compile(key, source, want)
 }
 
+// compile compiles all or part of a key's value. It reports a fault, and returns nil, if that fails.
 func (m mapping) compile(key, source string, want *types.Type) *expression {
-	e, err := compile(source, want)
-	switch {
-	case err != nil:
+	compiled, err := compile(source, want)
+	if err != nil {
 		m.reject(key, "%v", err)
-	case key != "expect" && len(e.observes) > 0:
-		m.reject(key, "this is evaluated before the call, so it cannot read `observation`")
-	default:
-		return e
+		return nil
 	}
-	return nil
+	if key != "expect" && len(compiled.observes) > 0 {
+		m.reject(key, "this is evaluated before the call, so it cannot read `observation`")
+		return nil
+	}
+	return compiled
 }

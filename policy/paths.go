@@ -9,8 +9,13 @@ import (
 // Paths are judged by their text alone, the same on every system, so that an
 // auditor's answer is the gate's.
 
+// hasDrive reports whether name starts like C:/ or C:\.
 func hasDrive(name string) bool {
-	return len(name) >= 3 && name[1] == ':' && (name[2] == '/' || name[2] == '\\') && 'a' <= name[0]|0x20 && name[0]|0x20 <= 'z'
+	if len(name) < 3 {
+		return false
+	}
+	isLetter := ('a' <= name[0] && name[0] <= 'z') || ('A' <= name[0] && name[0] <= 'Z')
+	return isLetter && name[1] == ':' && (name[2] == '/' || name[2] == '\\')
 }
 
 func slashed(name string) string { return strings.ReplaceAll(name, `\`, "/") }
@@ -24,30 +29,39 @@ func cleanPath(name string) string {
 }
 
 // within reports whether name is dir or lies below it. Where the answer depends
-// on the tool's working directory or file system it is an error, since a guess
-// of false would slip past a deny rule as surely as one of true past an allow.
+// on the tool's working directory or file system it is an error, because no
+// guess is safe: false could get a call past a deny rule, and true past an allow rule.
 func within(name, dir string) (bool, error) {
-	doubt := func(why string) (bool, error) {
-		return false, fmt.Errorf("cannot tell whether %.100q is within %.100q: %s", name, dir, why)
+	undecidable := func(why string) error {
+		return fmt.Errorf("cannot tell whether %.100q is within %.100q: %s", name, dir, why)
 	}
-	switch {
-	case name == "" || dir == "" || strings.ContainsRune(name, 0):
-		return doubt("it is not a path")
-	case hasDrive(name) != hasDrive(dir) || path.IsAbs(name) != path.IsAbs(dir):
-		return doubt("give the path in full")
-	case hasDrive(dir):
+	if name == "" || dir == "" || strings.ContainsRune(name, 0) {
+		return false, undecidable("it is not a path")
+	}
+	if hasDrive(name) != hasDrive(dir) || path.IsAbs(name) != path.IsAbs(dir) {
+		return false, undecidable("give the path in full")
+	}
+	if hasDrive(dir) {
 		return below(fold(cleanPath(name)), fold(cleanPath(dir))), nil
-	case !path.IsAbs(name) && (name[0] == '~' || below(path.Clean(slashed(name)), "..") || path.IsAbs(slashed(name)) || below(path.Clean(name), "..")):
-		return doubt("it leaves the working directory")
 	}
-	inside := below(path.Clean(name), path.Clean(dir))
-	if inside != below(fold(path.Clean(slashed(name))), fold(path.Clean(slashed(dir)))) {
-		return doubt("that depends on how the file system treats case or backslashes")
+
+	// Without a drive, the system may or may not take a backslash for a slash, and ignore case.
+	asUnix := path.Clean(name)
+	asWindows := path.Clean(slashed(name))
+	if !path.IsAbs(name) {
+		if name[0] == '~' || below(asUnix, "..") || below(asWindows, "..") || path.IsAbs(asWindows) {
+			return false, undecidable("it leaves the working directory")
+		}
 	}
-	return inside, nil
+	insideOnUnix := below(asUnix, path.Clean(dir))
+	insideOnWindows := below(fold(asWindows), fold(path.Clean(slashed(dir))))
+	if insideOnUnix != insideOnWindows {
+		return false, undecidable("that depends on how the file system treats case or backslashes")
+	}
+	return insideOnUnix, nil
 }
 
-// below takes clean paths.
+// below reports whether name is dir or lies below it. Both must be clean.
 func below(name, dir string) bool {
 	return dir == "." || name == dir || strings.HasPrefix(name, strings.TrimSuffix(dir, "/")+"/")
 }

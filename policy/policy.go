@@ -87,34 +87,39 @@ func (p *Policy) Default() *Rule { return p.fallback }
 // RequiresProposal reports whether some call of this tool could need a PIC proposal.
 func (p *Policy) RequiresProposal(tool string) bool {
 	for _, rule := range p.rules {
-		if rule.covers(tool) && (rule.RequireProposal || rule.When == nil) {
-			return rule.RequireProposal
+		if !rule.covers(tool) {
+			continue
+		}
+		if rule.RequireProposal {
+			return true
+		}
+		if rule.When == nil {
+			return false // this rule takes every call of the tool
 		}
 	}
 	return false
 }
 
-// A WhenError says that a rule's condition could not be evaluated for a call.
-type WhenError struct {
-	Rule *Rule
-	Err  error
+// A whenError says that a rule's condition could not be evaluated for a call.
+type whenError struct {
+	rule  *Rule
+	cause error
 }
 
-func (e *WhenError) Error() string {
-	return fmt.Sprintf("the `when` of %v cannot be decided: %v", e.Rule, e.Err)
+func (e *whenError) Error() string {
+	return fmt.Sprintf("the `when` of %v cannot be decided: %v", e.rule, e.cause)
 }
-
-func (e *WhenError) Unwrap() error { return e.Err }
 
 // Match returns the first rule that a call meets, or else the default.
 //
-// A `when` that cannot be evaluated is a [*WhenError], with one exception that
-// can only make things stricter: an allow rule is passed over if the call then
+// A `when` that cannot be evaluated is an error, with one exception that can
+// only make things stricter: an allow rule is passed over if the call then
 // meets an ask or a deny.
 func (p *Policy) Match(c Call) (*Rule, error) { return p.match(newScope(c)) }
 
+// match also leaves in s.missed the rules that it passed over.
 func (p *Policy) match(s *scope) (*Rule, error) {
-	var doubt error
+	var undecided error // of the first allow rule that could not be evaluated
 	found := p.fallback
 	s.missed = nil
 	for _, rule := range p.rules {
@@ -126,16 +131,18 @@ func (p *Policy) match(s *scope) (*Rule, error) {
 			found = rule
 			break
 		}
-		if err != nil && (rule.Decision != Allow || errors.Is(err, errCost)) {
-			return nil, &WhenError{rule, err}
+		if err != nil {
+			if rule.Decision != Allow || errors.Is(err, errCost) {
+				return nil, &whenError{rule: rule, cause: err}
+			}
+			if undecided == nil {
+				undecided = &whenError{rule: rule, cause: err}
+			}
 		}
-		s.missed = append(s.missed, Miss{rule, err})
-		if err != nil && doubt == nil {
-			doubt = &WhenError{rule, err}
-		}
+		s.missed = append(s.missed, Miss{Rule: rule, Err: err})
 	}
-	if doubt != nil && found.Decision == Allow {
-		return nil, doubt
+	if undecided != nil && found.Decision == Allow {
+		return nil, undecided
 	}
 	return found, nil
 }
@@ -144,7 +151,7 @@ func (p *Policy) match(s *scope) (*Rule, error) {
 type Ruling struct {
 	Rule        *Rule // never nil
 	Declaration jcs.Value
-	// Cause, if set, is why no rule could be trusted with the call. Rule is then a denial.
+	// Cause, if set, is why no rule could be chosen for the call. Rule is then a denial.
 	Cause error
 	// Missed is the earlier rules that cover the tool.
 	Missed []Miss
@@ -165,24 +172,36 @@ type Miss struct {
 func (p *Policy) Decide(c Call) Ruling {
 	s := newScope(c)
 	draft := s.call.Declaration
+	deny := func(cause error) Ruling {
+		denial := &Rule{Impact: DefaultImpact, Decision: Deny, Independent: true}
+		if when, ok := errors.AsType[*whenError](cause); ok {
+			denial.Line = when.rule.Line
+		}
+		return Ruling{Rule: denial, Declaration: declare(draft, denial), Cause: cause, Missed: s.missed}
+	}
+
 	rule, err := p.match(s)
-	if err == nil && s.declaration != nil && draft.Get("impact").IsZero() {
-		s.call.Declaration, s.declaration = declare(draft, rule), nil
-		var again *Rule
-		if again, err = p.match(s); err == nil && again != rule {
-			err = fmt.Errorf("the call meets %v, but the declaration written from that rule meets %v", rule, again)
-		}
-	}
 	if err != nil {
-		line := 0
-		if when, ok := errors.AsType[*WhenError](err); ok {
-			line = when.Rule.Line
-		}
-		rule = &Rule{Line: line, Impact: DefaultImpact, Decision: Deny, Independent: true}
+		return deny(err)
 	}
-	return Ruling{Rule: rule, Declaration: declare(draft, rule), Cause: err, Missed: s.missed}
+	finished := declare(draft, rule)
+
+	// Finishing a draft can change the match only if some `when` has read it.
+	if s.declaration != nil && draft.Get("impact").IsZero() {
+		s.call.Declaration = finished
+		s.declaration = nil
+		again, err := p.match(s)
+		if err != nil {
+			return deny(err)
+		}
+		if again != rule {
+			return deny(fmt.Errorf("the call meets %v, but the declaration written from that rule meets %v", rule, again))
+		}
+	}
+	return Ruling{Rule: rule, Declaration: finished, Missed: s.missed}
 }
 
+// declare finishes a draft declaration from a rule. One that has an impact is returned as it is.
 func declare(draft jcs.Value, rule *Rule) jcs.Value {
 	if !draft.Get("impact").IsZero() {
 		return draft

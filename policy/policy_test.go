@@ -46,7 +46,7 @@ func TestFirstMatchWins(t *testing.T) {
 	for _, c := range []struct{ tool, args, want string }{
 		{"read_secret", `{}`, "2 deny irreversible"},
 		{"read_file", `{}`, "3 allow read"},
-		{"list", `{"a":1,"A":2}`, "3 allow read"}, // no `when`, so twins do not matter
+		{"list", `{"a":1,"A":2}`, "3 allow read"}, // no `when`, so names that differ only in case do not matter
 		{"pay", `{"amount":99.5}`, "4 allow money"},
 		{"pay", `{"amount":100.01}`, "0 ask irreversible"},
 		{"Read_file", `{}`, "0 ask irreversible"},

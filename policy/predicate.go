@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -91,7 +92,11 @@ var sharedCompiler = sync.OnceValues(func() (*compiler, error) {
 		return nil, err
 	}
 	c := &compiler{env: env}
-	c.parser, err = parser.NewParser(parser.Macros(env.Macros()...), parser.EnablePrattParser(true), parser.EnableIdentEscapeSyntax(true))
+	c.parser, err = parser.NewParser(
+		parser.Macros(env.Macros()...),
+		parser.EnablePrattParser(true),
+		parser.EnableIdentEscapeSyntax(true),
+	)
 	if err != nil {
 		return nil, err
 	}
@@ -100,9 +105,14 @@ var sharedCompiler = sync.OnceValues(func() (*compiler, error) {
 		return nil, err
 	}
 	for _, function := range env.Functions() {
-		err = errors.Join(err, c.checker.AddFunctions(function))
+		if err := c.checker.AddFunctions(function); err != nil {
+			return nil, err
+		}
 	}
-	return c, errors.Join(err, c.checker.AddIdents(env.Variables()...))
+	if err := c.checker.AddIdents(env.Variables()...); err != nil {
+		return nil, err
+	}
+	return c, nil
 })
 
 // compile checks that source can give the wanted type; nil means any.
@@ -119,24 +129,34 @@ func compile(source string, want *types.Type) (*expression, error) {
 	if all := faults.GetErrors(); len(all) > 0 {
 		message := strings.TrimSuffix(all[0].Message, " (in container '')")
 		offset, _ := text.LocationOffset(all[0].Location)
-		if rest := []rune(strings.TrimRight(source, " \n")); 0 <= offset && int(offset) < len(rest) {
-			return nil, fmt.Errorf("%.300s, at %+.24q", message, string(rest[offset:])) // + shows up curly quotes and odd spaces
+		runes := []rune(strings.TrimRight(source, " \n"))
+		if 0 <= offset && int(offset) < len(runes) {
+			// The + flag writes curly quotes and odd spaces as escapes, so that they can be seen.
+			return nil, fmt.Errorf("%.300s, at %+.24q", message, string(runes[offset:]))
 		}
 		return nil, fmt.Errorf("%.300s, at the end", message)
 	}
-	if got := tree.GetType(tree.Expr().ID()); want != nil && got.Kind() != types.DynKind && !got.IsExactType(want) {
+	got := tree.GetType(tree.Expr().ID())
+	if want != nil && got.Kind() != types.DynKind && !got.IsExactType(want) {
 		return nil, fmt.Errorf("the expression gives %s, where %s is needed", got, want)
 	}
-	if _, ok := arithmetic(tree.Expr().AsCall().FunctionName()); ok && want == types.BoolType {
+	// Our arithmetic has a dynamic type, so the check above lets it pass for bool.
+	outermost := tree.Expr().AsCall().FunctionName()
+	if arithmetic[outermost] != nil && want == types.BoolType {
 		return nil, errors.New("the expression is a calculation, where bool is needed: compare it with something")
 	}
 	e := &expression{source: source}
-	ast.PreOrderVisit(tree.Expr(), ast.NewExprVisitor(func(node ast.Expr) { err = errors.Join(err, e.inspect(node)) }))
+	ast.PreOrderVisit(tree.Expr(), ast.NewExprVisitor(func(node ast.Expr) {
+		err = errors.Join(err, e.inspect(node))
+	}))
+	if err != nil {
+		return nil, err
+	}
 	e.program = sync.OnceValues(func() (cel.Program, error) {
 		return c.env.PlanProgram(tree, cel.CostTracking(prices{}), cel.CostLimit(costLimit),
 			cel.OptimizeRegex(interpreter.MatchesRegexOptimization))
 	})
-	return e, err
+	return e, nil
 }
 
 // inspect notes what one node mentions, and refuses patterns that would fail or run unbounded.
@@ -144,23 +164,27 @@ func (e *expression) inspect(node ast.Expr) error {
 	if literal, ok := node.AsLiteral().(types.String); ok {
 		e.literals = append(e.literals, string(literal))
 	}
+	// For a node such as a.b.c, root is a, and path is b and c.
 	var path []string
 	root := node
-	for ; root.Kind() == ast.SelectKind && !root.AsSelect().IsTestOnly(); root = root.AsSelect().Operand() {
-		path = append([]string{root.AsSelect().FieldName()}, path...)
+	for root.Kind() == ast.SelectKind && !root.AsSelect().IsTestOnly() {
+		path = slices.Insert(path, 0, root.AsSelect().FieldName())
+		root = root.AsSelect().Operand()
 	}
 	if root.AsIdent() == "observation" {
 		e.observes = append(e.observes, path)
 	}
-	if call := node.AsCall(); call.FunctionName() == overloads.Matches {
-		pattern, ok := call.Args()[len(call.Args())-1].AsLiteral().(types.String)
-		if !ok {
-			return errors.New("the pattern of matches() must be a string constant")
-		}
-		_, err := regexp.Compile(string(pattern))
-		return err
+	call := node.AsCall()
+	if call.FunctionName() != overloads.Matches {
+		return nil
 	}
-	return nil
+	args := call.Args()
+	pattern, ok := args[len(args)-1].AsLiteral().(types.String)
+	if !ok {
+		return errors.New("the pattern of matches() must be a string constant")
+	}
+	_, err := regexp.Compile(string(pattern))
+	return err
 }
 
 func (e *expression) eval(s *scope) (ref.Val, error) {

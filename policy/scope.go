@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -19,22 +18,25 @@ import (
 // A scope gives CEL the variables of one call. Each part of the JSON is
 // converted when it is first read, and once for all the rules.
 type scope struct {
-	call                           Call
-	observed                       jcs.Value
-	args, declaration, observation ref.Val
+	call     Call
+	observed jcs.Value
 
-	checked   bool
-	ambiguous error      // why no `when` can be trusted with these arguments
-	when      *Predicate // the one being evaluated, if any
-	misled    error      // it missed a name, but may not conclude that the call lacks it
-	missed    []Miss
+	args, declaration, observation ref.Val // converted; nil until an expression reads them
+
+	caseChecked bool
+	caseErr     error // set if two names in the arguments differ only in case
+
+	when       *Predicate // the one being evaluated, if any
+	missingErr error      // why `when` may not rely on the absence of a name that it did not find
+	missed     []Miss     // the rules that the last match passed over
 }
 
 func newScope(c Call) *scope {
-	for _, v := range []*jcs.Value{&c.Args, &c.Declaration} {
-		if v.IsZero() || v.Kind() == jcs.KindNull {
-			*v = jcs.Object()
-		}
+	if c.Args.IsZero() || c.Args.Kind() == jcs.KindNull {
+		c.Args = jcs.Object()
+	}
+	if c.Declaration.IsZero() || c.Declaration.Kind() == jcs.KindNull {
+		c.Declaration = jcs.Object()
 	}
 	return &scope{call: c}
 }
@@ -45,23 +47,26 @@ func (s *scope) meets(when *Predicate) (bool, error) {
 	if when == nil {
 		return true, nil
 	}
-	if !s.checked {
-		s.checked, s.ambiguous = true, CheckTwins(s.call.Args, jcs.MaxDepth)
-		if s.call.Args.Kind() != jcs.KindObject {
-			s.ambiguous = errors.New("the arguments are not a JSON object")
-		}
+	if s.call.Args.Kind() != jcs.KindObject {
+		return false, errors.New("the arguments are not a JSON object")
 	}
-	if s.ambiguous != nil {
-		return false, s.ambiguous
+	if !s.caseChecked {
+		s.caseErr = CheckTwins(s.call.Args, jcs.MaxDepth)
+		s.caseChecked = true
 	}
-	s.when, s.misled = when, nil
+	if s.caseErr != nil {
+		return false, s.caseErr
+	}
+	s.when = when
+	s.missingErr = nil
 	met, err := when.holds(s)
-	if s.misled != nil && !errors.Is(err, errCost) {
-		return false, s.misled
+	if s.missingErr != nil && !errors.Is(err, errCost) {
+		return false, s.missingErr
 	}
 	return met, err
 }
 
+// Parent and ResolveName make a scope an [interpreter.Activation].
 func (s *scope) Parent() interpreter.Activation { return nil }
 
 func (s *scope) ResolveName(name string) (any, bool) {
@@ -69,16 +74,17 @@ func (s *scope) ResolveName(name string) (any, bool) {
 	case "tool":
 		return types.String(s.call.Tool), true
 	case "args":
-		return s.once(&s.args, s.call.Args), true
+		return s.convertOnce(&s.args, s.call.Args), true
 	case "declaration":
-		return s.once(&s.declaration, s.call.Declaration), true
+		return s.convertOnce(&s.declaration, s.call.Declaration), true
 	case "observation":
-		return s.once(&s.observation, s.observed), true
+		return s.convertOnce(&s.observation, s.observed), true
 	}
 	return nil, false
 }
 
-func (s *scope) once(converted *ref.Val, v jcs.Value) ref.Val {
+// convertOnce converts v, unless *converted already holds the result.
+func (s *scope) convertOnce(converted *ref.Val, v jcs.Value) ref.Val {
 	if *converted == nil {
 		*converted = s.convert(v)
 	}
@@ -88,12 +94,11 @@ func (s *scope) once(converted *ref.Val, v jcs.Value) ref.Val {
 func (s *scope) convert(v jcs.Value) ref.Val {
 	switch v.Kind() {
 	case jcs.KindObject:
-		return &object{lazy: lazy{v, s}}
+		return &object{lazy: lazy{json: v, scope: s}}
 	case jcs.KindArray:
-		return &array{lazy: lazy{v, s}}
+		return &array{lazy: lazy{json: v, scope: s}}
 	case jcs.KindString:
-		text := v.TextOrEmpty()
-		return types.String(text)
+		return types.String(v.TextOrEmpty())
 	case jcs.KindNumber:
 		if n, ok := v.Int(); ok {
 			return types.Int(n)
@@ -110,7 +115,7 @@ func (s *scope) convert(v jcs.Value) ref.Val {
 	}
 }
 
-// lazy is what objects and arrays share.
+// A lazy is JSON whose parts are converted when they are first read. Objects and arrays embed it.
 type lazy struct {
 	json  jcs.Value
 	scope *scope
@@ -143,7 +148,8 @@ type member struct {
 	converted ref.Val
 }
 
-func (o *object) load() *object {
+// load returns the members, which it reads on the first call.
+func (o *object) load() []member {
 	if o.members == nil {
 		for name, value := range o.json.Members() {
 			o.members = append(o.members, member{name: name, json: value})
@@ -151,15 +157,17 @@ func (o *object) load() *object {
 		// Canonical order, which is by UTF-16, is nearly this already.
 		slices.SortFunc(o.members, func(a, b member) int { return strings.Compare(a.name, b.name) })
 	}
-	return o
+	return o.members
 }
 
+// member returns nil if there is none of this name.
 func (o *object) member(name string) *member {
-	i, ok := slices.BinarySearchFunc(o.load().members, name, func(m member, name string) int { return strings.Compare(m.name, name) })
+	members := o.load()
+	i, ok := slices.BinarySearchFunc(members, name, func(m member, name string) int { return strings.Compare(m.name, name) })
 	if !ok {
 		return nil
 	}
-	return &o.members[i]
+	return &members[i]
 }
 
 func (o *object) Find(key ref.Val) (ref.Val, bool) {
@@ -168,20 +176,21 @@ func (o *object) Find(key ref.Val) (ref.Val, bool) {
 		return nil, false
 	}
 	if m := o.member(string(name)); m != nil {
-		return o.scope.once(&m.converted, m.json), true
+		return o.scope.convertOnce(&m.converted, m.json), true
 	}
 	o.noteMissing(string(name))
 	return nil, false
 }
 
-// noteMissing keeps `has(args.force)` from being false of {"Force": true}.
+// noteMissing makes the current `when` undecidable if it may not rely on the absence
+// of this name. For example, `has(args.force)` must not be false of {"Force": true}.
 func (o *object) noteMissing(name string) {
-	if o.scope.when == nil || o.scope.misled != nil {
+	if o.scope.when == nil || o.scope.missingErr != nil {
 		return
 	}
 	if name == "server" && o.scope.declaration == ref.Val(o) && o.member("protocol") != nil {
-		// Or an agent could get round a rule for one server by adding a proposal.
-		o.scope.misled = errors.New("the declaration is a PIC proposal, which does not name the server")
+		// Otherwise an agent could get round a rule for one server by adding a proposal.
+		o.scope.missingErr = errors.New("the declaration is a PIC proposal, which does not name the server")
 		return
 	}
 	if o.folded == nil {
@@ -193,18 +202,24 @@ func (o *object) noteMissing(name string) {
 		}
 	}
 	folded := fold(name)
-	if own, ok := o.folded[folded]; ok || o.member(folded) != nil {
-		o.scope.misled = fmt.Errorf("the call has %.64q where the rule has %.64q, and a server may ignore case", cmp.Or(own, folded), name)
+	similar, ok := o.folded[folded]
+	if !ok {
+		if o.member(folded) == nil {
+			return
+		}
+		similar = folded
 	}
+	o.scope.missingErr = fmt.Errorf("the call has %.64q where the rule has %.64q, and a server may ignore case", similar, name)
 }
 
 func (o *object) Iterator() traits.Iterator {
 	if o.names == nil {
-		for _, m := range o.load().members {
+		for _, m := range o.load() {
 			o.names = append(o.names, m.name)
 		}
 	}
-	if when := o.scope.when; when != nil { // it may compare the names with any of its constants
+	// A `when` that iterates may compare the names with any of its constants.
+	if when := o.scope.when; when != nil {
 		for _, literal := range when.literals {
 			if o.member(literal) == nil {
 				o.noteMissing(literal)
@@ -236,7 +251,7 @@ func (o *object) Equal(other ref.Val) ref.Val {
 	return types.False
 }
 
-func (o *object) Size() ref.Val                     { return types.Int(len(o.load().members)) }
+func (o *object) Size() ref.Val                     { return types.Int(len(o.load())) }
 func (o *object) Type() ref.Type                    { return types.MapType }
 func (o *object) ConvertToType(to ref.Type) ref.Val { return convertToType(o, to) }
 

@@ -30,17 +30,21 @@ func (t template) expand(s *scope) (string, error) {
 			continue
 		}
 		value, err := part.value.text(s)
-		if err == nil && part.escape != nil {
-			value, err = part.escape(value)
-		}
 		if err != nil {
 			return "", fmt.Errorf("%s: %w", part.value.source, err)
+		}
+		if part.escape != nil {
+			value, err = part.escape(value)
+			if err != nil {
+				return "", fmt.Errorf("%s: %w", part.value.source, err)
+			}
 		}
 		out.WriteString(value)
 	}
 	return out.String(), nil
 }
 
+// text evaluates an expression that must give a string or a whole number.
 func (e *expression) text(s *scope) (string, error) {
 	result, err := e.eval(s)
 	if err != nil {
@@ -59,8 +63,9 @@ func (e *expression) text(s *scope) (string, error) {
 }
 
 // urlTemplate reads a URL with {expressions} in its path or query values.
-func (m mapping) urlTemplate(key string) (origin string, t template, err error) {
-	rest, skeleton := m.text(key), ""
+func (m mapping) urlTemplate(key string) (origin string, parts template, err error) {
+	rest := m.text(key)
+	skeleton := "" // the URL so far, with an x for each expression
 	for {
 		text, after, found := strings.Cut(rest, "{")
 		skeleton += text
@@ -69,7 +74,8 @@ func (m mapping) urlTemplate(key string) (origin string, t template, err error) 
 			return "", nil, err
 		}
 		if !found {
-			return u.Scheme + "://" + u.Host, append(t, part{text: text}), nil
+			parts = append(parts, part{text: text})
+			return u.Scheme + "://" + u.Host, parts, nil
 		}
 		source, after, closed := strings.Cut(after, "}")
 		if !closed {
@@ -77,20 +83,23 @@ func (m mapping) urlTemplate(key string) (origin string, t template, err error) 
 		}
 		escape := escapeSegment
 		if _, query, ok := strings.Cut(skeleton, "?"); ok {
-			if !strings.Contains(query[strings.LastIndexByte(query, '&')+1:], "=") {
+			parameter := query[strings.LastIndexByte(query, '&')+1:]
+			if !strings.Contains(parameter, "=") {
 				return "", nil, errors.New("in the query, a value from the call may stand only after a name and =")
 			}
 			escape = func(value string) (string, error) { return url.QueryEscape(value), nil }
 		} else if u.Path == "" {
 			return "", nil, errors.New("the host is fixed: a value from the call may stand only in the path or the query")
 		}
-		t = append(t, part{text, m.compile(key, source, nil), escape})
-		rest, skeleton = after, skeleton+"x"
+		value := m.compile(key, source, nil)
+		parts = append(parts, part{text: text, value: value, escape: escape})
+		rest = after
+		skeleton += "x"
 	}
 }
 
-// escapeSegment also refuses what would name another resource on a server that
-// decodes a path before it resolves it.
+// escapeSegment escapes a value for a URL's path. It refuses one that would name
+// another resource on a server that decodes a path before it resolves it.
 func escapeSegment(value string) (string, error) {
 	for segment := range strings.SplitSeq(slashed(value), "/") {
 		if segment == "" || segment == "." || segment == ".." {

@@ -9,14 +9,21 @@ import (
 // without a `when` take all their tools. It finds the plain cases: a name that
 // an earlier glob covers, a repeated glob, and anything after "*".
 func (p *Policy) Unreachable() []*Rule {
-	var unreachable, wild []*Rule
-	taken := map[string]bool{}
+	var unreachable []*Rule
+	taken := map[string]bool{} // the globs of earlier rules without a `when`
+	var withWildcards []*Rule  // those of these rules that have more than plain names
 	isName := func(glob string) bool { return !strings.ContainsAny(glob, `*?[{\`) }
-	isOpen := func(glob string) bool {
-		return !taken["*"] && !taken[glob] && (!isName(glob) || !slices.ContainsFunc(wild, func(r *Rule) bool { return r.covers(glob) }))
+	isReachable := func(glob string) bool {
+		if taken["*"] || taken[glob] {
+			return false
+		}
+		if !isName(glob) {
+			return true
+		}
+		return !slices.ContainsFunc(withWildcards, func(earlier *Rule) bool { return earlier.covers(glob) })
 	}
 	for _, rule := range p.rules {
-		if !slices.ContainsFunc(rule.Tools, isOpen) {
+		if !slices.ContainsFunc(rule.Tools, isReachable) {
 			unreachable = append(unreachable, rule)
 		}
 		if rule.When != nil {
@@ -26,7 +33,7 @@ func (p *Policy) Unreachable() []*Rule {
 			taken[glob] = true
 		}
 		if !isName(strings.Join(rule.Tools, "")) {
-			wild = append(wild, rule)
+			withWildcards = append(withWildcards, rule)
 		}
 	}
 	return unreachable

@@ -48,13 +48,13 @@ func (r *reader) document(text []byte) *yaml.Node {
 	var first, second yaml.Node
 	err := decoder.Decode(&first)
 	if err == nil {
-		err = decoder.Decode(&second)
+		err = decoder.Decode(&second) // a good file gives io.EOF here
 	}
 	switch {
 	case err == nil:
 		r.fail(second.Line, "a second YAML document starts here; remove the ---")
 	case !errors.Is(err, io.EOF):
-		r.syntax(err)
+		r.failSyntax(err)
 	case len(first.Content) == 0:
 		r.fail(0, "the file is empty")
 	default:
@@ -63,19 +63,26 @@ func (r *reader) document(text []byte) *yaml.Node {
 	return &yaml.Node{}
 }
 
-func (r *reader) syntax(err error) {
-	line, message := 0, strings.TrimPrefix(err.Error(), "yaml: ")
-	if _, err := fmt.Sscanf(message, "line %d:", &line); err == nil {
-		_, message, _ = strings.Cut(message, ": ")
-	}
+// failSyntax reports the YAML parser's error or, if there is one, a common mistake in pasting that explains it.
+func (r *reader) failSyntax(err error) {
 	for i, text := range r.lines {
 		if strings.HasPrefix(text, "```") {
 			r.fail(i+1, "not valid YAML: remove the ``` lines")
-		} else if code, _, _ := strings.Cut(text, "#"); strings.ContainsRune(code, '\u00a0') {
+			return
+		}
+		code, _, _ := strings.Cut(text, "#")
+		if strings.ContainsRune(code, '\u00a0') {
 			r.fail(i+1, "not valid YAML: replace the non-breaking space with a plain one")
+			return
 		}
 	}
-	r.fail(line, "not valid YAML: %.200s (indent with spaces, and put 'single quotes' round a value that starts with * ! or \" or holds \": \")", message)
+	message := strings.TrimPrefix(err.Error(), "yaml: ")
+	line := 0
+	if _, err := fmt.Sscanf(message, "line %d:", &line); err == nil {
+		_, message, _ = strings.Cut(message, ": ")
+	}
+	const advice = `indent with spaces, and put 'single quotes' round a value that starts with * ! or " or holds ": "`
+	r.fail(line, "not valid YAML: %.200s (%s)", message, advice)
 }
 
 // resolve follows an alias, and refuses a tag: YAML would drop the ! of
@@ -84,19 +91,22 @@ func (r *reader) resolve(node *yaml.Node) *yaml.Node {
 	if node.Kind == yaml.AliasNode {
 		node = node.Alias
 	}
-	if node.Style&yaml.TaggedStyle != 0 || node.Kind == yaml.ScalarNode && r.startsWithTag(node) {
+	if node.Style&yaml.TaggedStyle != 0 || (node.Kind == yaml.ScalarNode && r.startsWithTag(node)) {
 		r.fail(node.Line, "YAML reads a leading ! as a tag; put 'single quotes' round the value")
 	}
 	return node
 }
 
+// startsWithTag looks in the file's text, because the parser keeps no trace of a lone !.
 func (r *reader) startsWithTag(node *yaml.Node) bool {
 	if node.Line < 1 || node.Line > len(r.lines) {
 		return false
 	}
-	line, column := r.lines[node.Line-1], 0
+	line := r.lines[node.Line-1]
+	column := 0 // in characters
 	for i := range line {
-		if column++; column == node.Column {
+		column++
+		if column == node.Column {
 			rest := strings.TrimPrefix(line[i:], "&"+node.Anchor)
 			return strings.HasPrefix(strings.TrimLeft(rest, " \t"), "!")
 		}
@@ -111,21 +121,23 @@ type mapping struct {
 	entries map[string]*yaml.Node
 }
 
+// mapping reads a node that may have only these keys. what names it in a message.
 func (r *reader) mapping(node *yaml.Node, what string, keys ...string) mapping {
 	node = r.resolve(node)
-	m := mapping{r, node.Line, make(map[string]*yaml.Node, len(node.Content)/2)}
+	m := mapping{reader: r, line: node.Line, entries: make(map[string]*yaml.Node, len(node.Content)/2)}
 	if node.Kind != yaml.MappingNode {
 		r.fail(node.Line, "%s must be a mapping, with keys among: %s", what, strings.Join(keys, ", "))
 		return m
 	}
 	for pair := range slices.Chunk(node.Content, 2) {
-		key := pair[0].Value
+		keyNode, valueNode := pair[0], pair[1]
+		key := keyNode.Value
 		if !slices.Contains(keys, key) {
-			r.fail(pair[0].Line, "unknown key %.64q; %s takes: %s", key, what, strings.Join(keys, ", "))
+			r.fail(keyNode.Line, "unknown key %.64q; %s takes: %s", key, what, strings.Join(keys, ", "))
 		} else if m.has(key) {
-			r.fail(pair[0].Line, "%s has `%s` twice", what, key)
+			r.fail(keyNode.Line, "%s has `%s` twice", what, key)
 		}
-		m.entries[key] = r.resolve(pair[1])
+		m.entries[key] = r.resolve(valueNode)
 	}
 	return m
 }
@@ -171,10 +183,14 @@ func (m mapping) texts(key string) []string {
 }
 
 func (m mapping) flag(key string, otherwise bool) bool {
-	if m.text(key) != "" && m.entries[key].Decode(&otherwise) != nil {
+	if m.text(key) == "" {
+		return otherwise
+	}
+	value := otherwise
+	if err := m.entries[key].Decode(&value); err != nil {
 		m.reject(key, "write true or false")
 	}
-	return otherwise
+	return value
 }
 
 // list returns the items of a sequence that may be absent or left blank.

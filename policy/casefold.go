@@ -18,7 +18,7 @@ import (
 func CheckTwins(v jcs.Value, depth int) error {
 	// One pass over the canonical text: walking members would read a value
 	// again for each level above it.
-	type name struct{ folded, own string }
+	type name struct{ folded, written string }
 	var names []name // of all the open objects
 	var open []int   // for each open bracket, where its names start
 	text := v.String()
@@ -28,30 +28,36 @@ func CheckTwins(v jcs.Value, depth int) error {
 			open = append(open, len(names))
 		case '}', ']':
 			start := open[len(open)-1]
-			closed := names[start:]
-			slices.SortFunc(closed, func(a, b name) int { return strings.Compare(a.folded, b.folded) })
-			for k := 1; k < len(closed); k++ {
-				if a, b := closed[k-1], closed[k]; a.folded == b.folded {
-					return fmt.Errorf("the members %.64q and %.64q differ only in case", min(a.own, b.own), max(a.own, b.own))
+			siblings := names[start:]
+			slices.SortFunc(siblings, func(a, b name) int { return strings.Compare(a.folded, b.folded) })
+			for k := 1; k < len(siblings); k++ {
+				a, b := siblings[k-1], siblings[k]
+				if a.folded == b.folded {
+					first, second := min(a.written, b.written), max(a.written, b.written)
+					return fmt.Errorf("the members %.64q and %.64q differ only in case", first, second)
 				}
 			}
-			names, open = names[:start], open[:len(open)-1]
+			names = names[:start]
+			open = open[:len(open)-1]
 		case '"':
-			start, escaped := i, false
+			start := i
+			escaped := false
 			for i++; text[i] != '"'; i++ {
 				if text[i] == '\\' {
-					i, escaped = i+1, true
+					escaped = true
+					i++
 				}
 			}
-			if len(open) == 0 || len(open) > depth || text[i+1] != ':' {
+			isName := len(open) > 0 && text[i+1] == ':'
+			if !isName || len(open) > depth {
 				continue
 			}
-			own := text[start+1 : i]
+			written := text[start+1 : i]
 			if escaped {
 				unquoted, _ := jsontext.AppendUnquote(nil, text[start:i+1]) // canonical, so valid
-				own = string(unquoted)
+				written = string(unquoted)
 			}
-			names = append(names, name{fold(own), own})
+			names = append(names, name{folded: fold(written), written: written})
 		}
 	}
 	return nil
@@ -63,7 +69,8 @@ func fold(name string) string {
 	return strings.Map(func(r rune) rune {
 		for r >= utf8.RuneSelf {
 			previous := r
-			if r = unicode.SimpleFold(r); r <= previous {
+			r = unicode.SimpleFold(r)
+			if r <= previous {
 				break // the cycle has wrapped round to its smallest member
 			}
 		}
