@@ -24,14 +24,15 @@ const lease = 5 * time.Minute
 
 var errOverlap = errors.New("another call was working on the same target, so what changed cannot be put down to either")
 
-// claims makes calls on one target take turns, and tells those that could not.
-// They are files and not held locks, because a call may begin in one process and
+// claims makes calls on one target take turns, and records when they overlapped instead.
+// Claims are files and not held locks, because a call may begin in one process and
 // end in another. A target that nobody claims has no file.
 type claims struct {
 	dir string
 	mu  sync.Mutex // so that only one goroutine polls the lock
 }
 
+// A claim is one call's hold on a target. A target's file maps authorization ids to claims.
 type claim struct {
 	Until      int64 `json:"until"`
 	Overlapped bool  `json:"overlapped"`
@@ -43,20 +44,28 @@ type claim struct {
 func (c *claims) take(ctx context.Context, target jcs.Digest, id string, patience time.Duration) error {
 	deadline := time.Now().Add(patience)
 	for {
-		now, taken := time.Now(), false
+		now := time.Now()
+		taken := false
 		err := c.update(target, func(held map[string]claim) {
 			maps.DeleteFunc(held, func(_ string, other claim) bool { return other.Until < now.Unix() })
-			if taken = len(held) == 0 || now.After(deadline) || ctx.Err() != nil; taken {
-				for otherID, other := range held {
-					held[otherID] = claim{other.Until, true}
-				}
-				held[id] = claim{now.Add(lease).Unix(), len(held) > 0}
+			busy := len(held) > 0
+			if busy && !now.After(deadline) && ctx.Err() == nil {
+				return
 			}
+			for otherID, other := range held {
+				held[otherID] = claim{Until: other.Until, Overlapped: true}
+			}
+			held[id] = claim{Until: now.Add(lease).Unix(), Overlapped: busy}
+			taken = true
 		})
-		if taken || err != nil {
+		if err != nil {
 			return err
 		}
-		if err := sleep(ctx, time.Millisecond+rand.N(20*time.Millisecond)); errors.Is(err, ErrWithdrawn) {
+		if taken {
+			return nil
+		}
+		pause := time.Millisecond + rand.N(20*time.Millisecond)
+		if err := sleep(ctx, pause); errors.Is(err, ErrWithdrawn) {
 			return err
 		}
 	}
@@ -73,10 +82,13 @@ func (c *claims) release(target jcs.Digest, id string) error {
 		alone = ok && !own.Overlapped
 		delete(held, id)
 	})
-	if err == nil && !alone {
+	if err != nil {
+		return err
+	}
+	if !alone {
 		return errOverlap
 	}
-	return err
+	return nil
 }
 
 // update changes a target's claims under the directory's lock.
@@ -96,19 +108,20 @@ func (c *claims) update(target jcs.Digest, change func(held map[string]claim)) (
 	}
 	// A file torn by a crash reads as empty: its claimants then find their claims gone, and get no verdict.
 	var stored map[string]claim
-	if json.Unmarshal(data, &stored) != nil {
+	if err := json.Unmarshal(data, &stored); err != nil {
 		stored = nil
 	}
 	held := map[string]claim{}
 	maps.Copy(held, stored)
 	change(held)
-	switch {
-	case maps.Equal(held, stored):
+	if maps.Equal(held, stored) {
 		return nil
-	case len(held) == 0:
+	}
+	if len(held) == 0 {
 		return os.Remove(path)
 	}
-	if data, err = json.Marshal(held); err != nil {
+	data, err = json.Marshal(held)
+	if err != nil {
 		return err
 	}
 	return os.WriteFile(path, data, 0o600)

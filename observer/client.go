@@ -3,7 +3,6 @@ package observer
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -20,20 +19,21 @@ func (p *probe) ask(ctx context.Context, path string, call evidence.Object) ([]b
 	ctx, cancel := p.withTimeout(ctx)
 	defer cancel()
 	reply, err := p.post(ctx, path, call)
-	if err != nil && ctx.Err() != nil {
-		err = context.Cause(ctx)
-	}
 	if err != nil {
+		if ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
 		return nil, fmt.Errorf("the observer at %s: %w", p.Address, err)
 	}
 	return reply, nil
 }
 
 func (p *probe) post(ctx context.Context, path string, call evidence.Object) ([]byte, error) {
-	address, body := p.Address, []byte(nil)
+	address := p.Address
 	if strings.HasPrefix(address, "unix:") {
 		address = "http://localhost"
 	}
+	var body []byte
 	if path == beginPath {
 		call.Log = nil
 		body = call.AppendJSON(nil)
@@ -52,10 +52,13 @@ func (p *probe) post(ctx context.Context, path string, call evidence.Object) ([]
 	}
 	defer response.Body.Close()
 	reply, err := io.ReadAll(io.LimitReader(response.Body, jcs.MaxSize+1))
-	if err == nil && response.StatusCode/100 != 2 {
-		err = fmt.Errorf("it answered %d: %.300s", response.StatusCode, bytes.TrimSpace(reply))
+	if err != nil {
+		return nil, err
 	}
-	return reply, err
+	if response.StatusCode/100 != 2 {
+		return nil, fmt.Errorf("it answered %d: %.300s", response.StatusCode, bytes.TrimSpace(reply))
+	}
+	return reply, nil
 }
 
 // collect ends the watch, and takes nothing from the reply but an observation.
@@ -66,7 +69,7 @@ func (p *probe) collect(ctx context.Context, call evidence.Object) (*evidence.Ob
 	}
 	parsed, err := evidence.ParseObject(reply)
 	observation := &evidence.Object{Successor: parsed.Successor, After: parsed.After}
-	if errors.Join(err, observation.Check()) != nil || observation.AuthorizationID() != call.AuthorizationID() {
+	if err != nil || observation.Check() != nil || observation.AuthorizationID() != call.AuthorizationID() {
 		return nil, fmt.Errorf("the observer at %s did not answer with an observation of this call", p.Address)
 	}
 	return observation, nil

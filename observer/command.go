@@ -17,22 +17,28 @@ func (p *probe) runCommand(ctx context.Context) (jcs.Value, error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	// Twice the limit leaves room for UTF-16, which readReply decodes.
-	stdout, stderr := &capped{limit: 2*p.MaxSize + 2, full: stop}, &capped{limit: 300, full: func() {}}
+	stdout := &cappedBuffer{limit: 2*p.MaxSize + 2, onOverflow: stop}
+	stderr := &cappedBuffer{limit: 300, onOverflow: func() {}}
 	cmd := exec.CommandContext(ctx, p.Argv[0], p.Argv[1:]...)
-	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = p.Dir, strings.NewReader(p.toolCall.String()+"\n"), stdout, stderr
+	cmd.Dir = p.Dir
+	cmd.Stdin = strings.NewReader(p.toolCall.String() + "\n")
+	cmd.Stdout = stdout
+	cmd.Stderr = stderr
 	// Our own variables can hold a ledger's password, a token or a passphrase.
 	cmd.Env = slices.DeleteFunc(cmd.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "TALLYSTICK_") })
 	cmd.WaitDelay = time.Second // for a child that it leaves holding the pipes
 	killWithChildren(cmd)
-	failure := cmd.Run()
+	runErr := cmd.Run()
 
+	// Too much output is reported first, because it is why the command was killed.
 	output, err := p.readReply(&stdout.kept)
-	switch {
-	case err != nil:
+	if err != nil {
 		return jcs.Value{}, fmt.Errorf("reading the output: %w", err)
-	case failure != nil:
+	}
+	if runErr != nil {
 		complaint, _, _ := strings.Cut(strings.TrimSpace(stderr.kept.String()), "\n")
-		return jcs.Value{}, errors.New(strings.TrimSuffix(fmt.Sprintf("%s: %v: %s", p.Argv[0], failure, complaint), ": "))
+		message := fmt.Sprintf("%s: %v: %s", p.Argv[0], runErr, complaint)
+		return jcs.Value{}, errors.New(strings.TrimSuffix(message, ": "))
 	}
 	seen, err := jcs.Parse(output)
 	if err != nil {
@@ -44,17 +50,17 @@ func (p *probe) runCommand(ctx context.Context) (jcs.Value, error) {
 	return seen, nil
 }
 
-// capped keeps the start of what is written to it.
-type capped struct {
-	kept  bytes.Buffer
-	limit int64
-	full  func()
+// A cappedBuffer keeps the first limit bytes that are written to it, and discards the rest.
+type cappedBuffer struct {
+	kept       bytes.Buffer
+	limit      int64
+	onOverflow func()
 }
 
-func (c *capped) Write(data []byte) (int, error) {
+func (c *cappedBuffer) Write(data []byte) (int, error) {
 	room := int(c.limit) - c.kept.Len()
 	if len(data) > room {
-		c.full()
+		c.onOverflow()
 	}
 	c.kept.Write(data[:min(len(data), room)])
 	return len(data), nil

@@ -15,15 +15,6 @@ import (
 	"github.com/tallystick-project/tallystick/jcs"
 )
 
-// checkPath refuses a relative path: the tool may start it from anywhere, and a
-// look at the wrong file would contradict an honest call.
-func checkPath(path string) error {
-	if !filepath.IsAbs(path) {
-		return fmt.Errorf(`the file probe needs an absolute path, not %.100q; a rule can add the base, as in '"/srv/" + args.path'`, path)
-	}
-	return nil
-}
-
 // resolveLinks gives one name to a file, whether or not it exists yet.
 func resolveLinks(path string) string {
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
@@ -35,19 +26,19 @@ func resolveLinks(path string) string {
 	return path
 }
 
+// lookAtFile works in a goroutine that it can leave behind, because a system
+// call on a dead network share cannot be interrupted.
 func (p *probe) lookAtFile(ctx context.Context) (jcs.Value, error) {
-	type answer struct {
-		seen jcs.Value
-		err  error
-	}
-	done := make(chan answer, 1)
-	go func() { // a system call on a dead network share cannot be interrupted
-		seen, err := p.hashFile(ctx)
-		done <- answer{seen, err}
+	var seen jcs.Value
+	var err error
+	done := make(chan struct{})
+	go func() {
+		seen, err = p.hashFile(ctx)
+		close(done)
 	}()
 	select {
-	case a := <-done:
-		return a.seen, a.err
+	case <-done:
+		return seen, err
 	case <-ctx.Done():
 		return jcs.Value{}, ctx.Err()
 	}
@@ -57,11 +48,11 @@ func (p *probe) hashFile(ctx context.Context) (jcs.Value, error) {
 	info, err := os.Stat(p.location)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR):
-		return withoutContent(false)
+		return fileState(false, null, null), nil
 	case err != nil:
 		return jcs.Value{}, err
 	case info.IsDir():
-		return withoutContent(true)
+		return fileState(true, null, null), nil
 	case !info.Mode().IsRegular():
 		return jcs.Value{}, fmt.Errorf("%s is a pipe, socket or device, and is not read", p.location)
 	case info.Size() > p.MaxSize:
@@ -75,24 +66,25 @@ func (p *probe) hashFile(ctx context.Context) (jcs.Value, error) {
 	if opened, err := file.Stat(); err != nil || !opened.Mode().IsRegular() {
 		return jcs.Value{}, fmt.Errorf("%s was replaced while it was being opened", p.location)
 	}
-	defer context.AfterFunc(ctx, func() { _ = file.Close() })() // ends the copy
+	stop := context.AfterFunc(ctx, func() { _ = file.Close() }) // closing it ends the copy
+	defer stop()
 	hash := sha256.New()
 	size, err := io.Copy(hash, io.LimitReader(file, p.MaxSize+1))
 	if size > p.MaxSize {
-		err = p.tooLarge()
+		return jcs.Value{}, p.tooLarge()
 	}
-	return fileState(true, jcs.Int(size), jcs.String(hex.EncodeToString(hash.Sum(nil)))), err
+	if err != nil {
+		return jcs.Value{}, err
+	}
+	sum := hex.EncodeToString(hash.Sum(nil))
+	return fileState(true, jcs.Int(size), jcs.String(sum)), nil
 }
 
-// withoutContent gives nulls, not absent members, so that comparing them is
-// false and not undecidable: a file that was never written is a contradiction.
-func withoutContent(exists bool) (jcs.Value, error) { return fileState(exists, null(), null()), nil }
-
+// fileState is what the file probe saw. Without content, size and sum are null
+// and not absent, so that comparing them is false and not undecidable: a file
+// that was never written contradicts the call.
 func fileState(exists bool, size, sum jcs.Value) jcs.Value {
 	return jcs.Object(jcs.M("exists", jcs.Bool(exists)), jcs.M("size", size), jcs.M("sha256", sum))
 }
 
-func null() jcs.Value {
-	v, _ := jcs.Parse([]byte("null"))
-	return v
-}
+var null, _ = jcs.Parse([]byte("null"))

@@ -42,10 +42,11 @@ func (p *probe) lookAtURL(ctx context.Context) (jcs.Value, error) {
 		return jcs.Value{}, fmt.Errorf("reading the body: %w", err)
 	}
 	body, err := jcs.Parse(data)
-	if err != nil && !missing && len(data) > 0 {
-		return jcs.Value{}, fmt.Errorf("the body is not strict JSON: %w", err)
-	} else if err != nil {
-		body = null()
+	if err != nil {
+		if !missing && len(data) > 0 {
+			return jcs.Value{}, fmt.Errorf("the body is not strict JSON: %w", err)
+		}
+		body = null
 	}
 	return jcs.Object(jcs.M("status", jcs.Int(int64(status))), jcs.M("body", body)), nil
 }
@@ -60,7 +61,7 @@ func (p *probe) send(request *http.Request) (*http.Response, error) {
 		}
 		request.Header.Set("Authorization", "Bearer "+strings.TrimSpace(string(token)))
 	}
-	client, err := p.watcher.client(endpoint{p.Address, p.CAFile})
+	client, err := p.watcher.client(endpoint{address: p.Address, caFile: p.CAFile})
 	if err != nil {
 		return nil, err
 	}
@@ -73,12 +74,16 @@ func (p *probe) send(request *http.Request) (*http.Response, error) {
 
 type endpoint struct{ address, caFile string }
 
+// client returns the one client for an endpoint, so that its connections are reused. It follows no redirects.
 func (w *Watcher) client(e endpoint) (*http.Client, error) {
 	if known, ok := w.clients.Load(e); ok {
 		return known.(*http.Client), nil
 	}
 	transport := &http.Transport{
-		Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 64, IdleConnTimeout: 30 * time.Second, MaxResponseHeaderBytes: 64 << 10,
+		Proxy:                  http.ProxyFromEnvironment,
+		MaxIdleConnsPerHost:    64,
+		IdleConnTimeout:        30 * time.Second,
+		MaxResponseHeaderBytes: 64 << 10,
 	}
 	if socket, ok := strings.CutPrefix(e.address, "unix:"); ok {
 		transport.Proxy = nil
@@ -91,10 +96,11 @@ func (w *Watcher) client(e endpoint) (*http.Client, error) {
 		if err != nil {
 			return nil, fmt.Errorf("ca_file: %w", err)
 		}
-		transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool(), MinVersion: tls.VersionTLS12}
-		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(certificates) {
+		roots := x509.NewCertPool()
+		if !roots.AppendCertsFromPEM(certificates) {
 			return nil, fmt.Errorf("ca_file: %s holds no PEM certificate", e.caFile)
 		}
+		transport.TLSClientConfig = &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
 	}
 	client, _ := w.clients.LoadOrStore(e, &http.Client{
 		Transport:     transport,

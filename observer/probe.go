@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"path/filepath"
 	"strings"
 
 	"github.com/tallystick-project/tallystick/evidence"
@@ -12,7 +13,7 @@ import (
 	"github.com/tallystick-project/tallystick/policy"
 )
 
-// A probe is a rule's `observe`, aimed at one call.
+// A probe is a rule's `observe`, applied to one call.
 type probe struct {
 	*policy.Observe
 	watcher  *Watcher
@@ -21,29 +22,38 @@ type probe struct {
 	location string // the path or URL, for those kinds
 }
 
-func (w *Watcher) aim(rule *policy.Rule, call evidence.Object) (p *probe, err error) {
-	p = &probe{Observe: rule.Observe, watcher: w, call: call.Call().PolicyCall(), toolCall: call.ToolCall}
-	if p.location, err = p.Locate(p.call); err == nil && p.Kind == policy.File {
-		err = checkPath(p.location)
+func (w *Watcher) newProbe(rule *policy.Rule, call evidence.Object) (*probe, error) {
+	policyCall := call.PolicyCall()
+	location, err := rule.Observe.Locate(policyCall)
+	if err != nil {
+		return nil, err
 	}
-	return p, err
+	// The tool may start a relative path from anywhere, and a look at the wrong file would contradict an honest call.
+	if rule.Observe.Kind == policy.File && !filepath.IsAbs(location) {
+		return nil, fmt.Errorf("the file probe needs an absolute path, not %.100q; "+
+			`a rule can add the base, as in '"/srv/" + args.path'`, location)
+	}
+	return &probe{Observe: rule.Observe, watcher: w, call: policyCall, toolCall: call.ToolCall, location: location}, nil
 }
 
+// digest identifies what the probe looks at, and how.
 func (p *probe) digest() jcs.Digest {
 	return jcs.Sum(fmt.Appendf(nil, "%s %q %q %q", p.Kind, p.location, p.Address, p.Argv))
 }
 
-// target names what the call touches. Where the policy does not say, it errs on
-// the wide side, which costs waiting and never a false verdict.
+// target names what the call touches. Where the policy does not say, the name may cover
+// too much. That can make unrelated calls wait for each other, but never gives a false verdict.
 func (p *probe) target() (jcs.Digest, error) {
 	name, err := p.Target(p.call)
-	switch {
-	case err != nil:
+	if err != nil {
 		return jcs.Digest{}, fmt.Errorf("target: %w", err)
-	case name != "":
-	case p.Kind == policy.File:
+	}
+	if name != "" {
+		return jcs.Sum([]byte(name)), nil
+	}
+	if p.Kind == policy.File {
 		name = strings.ToLower(resolveLinks(p.location))
-	default:
+	} else {
 		name = p.Address + strings.Join(p.Argv, " ")
 	}
 	return jcs.Sum([]byte(name)), nil
@@ -57,6 +67,12 @@ func (p *probe) withTimeout(ctx context.Context) (context.Context, context.Cance
 func (p *probe) look(ctx context.Context) (seen jcs.Value, err error) {
 	ctx, cancel := p.withTimeout(ctx)
 	defer cancel()
+	failed := func(cause error) error {
+		if ctx.Err() != nil {
+			cause = context.Cause(ctx)
+		}
+		return fmt.Errorf("%s probe: %w", p.Kind, cause)
+	}
 	switch p.Kind {
 	case policy.File:
 		seen, err = p.lookAtFile(ctx)
@@ -65,14 +81,12 @@ func (p *probe) look(ctx context.Context) (seen jcs.Value, err error) {
 	default:
 		seen, err = p.runCommand(ctx)
 	}
-	if err == nil {
-		err = jcs.Array(jcs.Array(seen)).Check() // the observation and its envelope nest it twice more
-	}
-	if err != nil && ctx.Err() != nil {
-		err = context.Cause(ctx)
-	}
 	if err != nil {
-		return jcs.Value{}, fmt.Errorf("%s probe: %w", p.Kind, err)
+		return jcs.Value{}, failed(err)
+	}
+	// The observation and its envelope will nest it two levels deeper, and that must be within the limits too.
+	if err := jcs.Array(jcs.Array(seen)).Check(); err != nil {
+		return jcs.Value{}, failed(err)
 	}
 	return seen, nil
 }

@@ -8,7 +8,6 @@
 package observer
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -64,27 +63,34 @@ func (w *Watcher) Begin(ctx context.Context, rule *policy.Rule, call evidence.Ob
 		return Watch{}
 	}
 	var watch Watch
-	p, err := w.aim(rule, call)
-	if err == nil {
-		watch.Probe = p.digest()
-		if p.Kind == policy.Remote {
-			_, err = p.ask(ctx, beginPath, call)
-		} else if watch.Claim, err = w.claim(ctx, p, call); err == nil {
-			watch.Before, err = p.look(ctx)
-		}
-	}
-	if err != nil {
+	failed := func(err error) Watch {
 		watch.Failure = brief(fmt.Errorf("before the call: %w", err))
+		return watch
+	}
+	p, err := w.newProbe(rule, call)
+	if err != nil {
+		return failed(err)
+	}
+	watch.Probe = p.digest()
+	if p.Kind == policy.Remote {
+		if _, err := p.ask(ctx, beginPath, call); err != nil {
+			return failed(err)
+		}
+		return watch
+	}
+
+	watch.Claim, err = p.target()
+	if err != nil {
+		return failed(err)
+	}
+	if err := w.claims.take(ctx, watch.Claim, call.AuthorizationID(), p.Timeout+p.Settle); err != nil {
+		return failed(err)
+	}
+	watch.Before, err = p.look(ctx)
+	if err != nil {
+		return failed(err)
 	}
 	return watch
-}
-
-func (w *Watcher) claim(ctx context.Context, p *probe, call evidence.Object) (jcs.Digest, error) {
-	target, err := p.target()
-	if err != nil {
-		return jcs.Digest{}, err
-	}
-	return target, w.claims.take(ctx, target, call.AuthorizationID(), p.Timeout+p.Settle)
 }
 
 // End looks again once the call has returned. own is what the caller saw for
@@ -94,31 +100,40 @@ func (w *Watcher) End(ctx context.Context, rule *policy.Rule, call evidence.Obje
 	if own.IsZero() {
 		own = jcs.Object()
 	}
-	report, err := w.finish(ctx, rule, call, watch, own)
-	if err = cmp.Or(err, w.claims.release(watch.Claim, call.AuthorizationID())); err != nil {
+	report, err := w.lookAfter(ctx, rule, call, watch, own)
+	// The target is released even after a failure, which is then the error to report.
+	releaseErr := w.claims.release(watch.Claim, call.AuthorizationID())
+	if err == nil {
+		err = releaseErr
+	}
+	if err != nil {
 		return Report{Own: own.With("probe_error", jcs.String(brief(err))), Err: err}
 	}
 	return report
 }
 
-func (w *Watcher) finish(ctx context.Context, rule *policy.Rule, call evidence.Object, watch Watch, own jcs.Value) (Report, error) {
+func (w *Watcher) lookAfter(
+	ctx context.Context, rule *policy.Rule, call evidence.Object, watch Watch, own jcs.Value,
+) (Report, error) {
 	if rule.Observe == nil {
 		return Report{Own: own}, nil
 	}
 	if watch.Failure != "" {
 		return Report{}, errors.New(watch.Failure)
 	}
-	p, err := w.aim(rule, call)
-	switch {
-	case err != nil:
+	p, err := w.newProbe(rule, call)
+	if err != nil {
 		return Report{}, err
-	case p.digest() != watch.Probe:
+	}
+	if p.digest() != watch.Probe {
 		return Report{}, errors.New("the rule's probe is not the one that looked before the call")
-	case p.Kind == policy.Remote:
+	}
+	if p.Kind == policy.Remote {
 		remote, err := p.collect(ctx, call)
 		return Report{Own: own, Remote: remote}, err
 	}
-	if own, err = p.settle(ctx, rule.Expect, own.With("before", watch.Before)); err != nil {
+	own, err = p.settle(ctx, rule.Expect, own.With("before", watch.Before))
+	if err != nil {
 		return Report{}, fmt.Errorf("after the call: %w", err)
 	}
 	return Report{Own: own}, nil
@@ -128,11 +143,14 @@ func (w *Watcher) finish(ctx context.Context, rule *policy.Rule, call evidence.O
 func (w *Watcher) Cancel(ctx context.Context, rule *policy.Rule, call evidence.Object, watch Watch) {
 	// What cannot be freed here lapses by itself.
 	_ = w.claims.release(watch.Claim, call.AuthorizationID())
-	if rule.Observe != nil && rule.Observe.Kind == policy.Remote && watch.Failure == "" {
-		if p, err := w.aim(rule, call); err == nil {
-			_, _ = p.ask(ctx, cancelPath, call)
-		}
+	if rule.Observe == nil || rule.Observe.Kind != policy.Remote || watch.Failure != "" {
+		return
 	}
+	p, err := w.newProbe(rule, call)
+	if err != nil {
+		return
+	}
+	_, _ = p.ask(ctx, cancelPath, call)
 }
 
 // settle looks until the expectation holds or the time to settle is up, and
@@ -147,7 +165,8 @@ func (p *probe) settle(ctx context.Context, expect *policy.Predicate, observatio
 			return seen, err
 		}
 		if err == nil {
-			if holds, _ := expect.Eval(p.call, seen); holds { // undecidable may be "not yet"
+			holds, _ := expect.Eval(p.call, seen) // what is undecidable now may hold at a later look
+			if holds {
 				return seen, nil
 			}
 		}
@@ -166,5 +185,5 @@ func sleep(ctx context.Context, d time.Duration) error {
 	}
 }
 
-// brief makes a cause fit to be signed.
+// brief returns an error's text, short enough to be signed and as valid UTF-8.
 func brief(err error) string { return strings.ToValidUTF8(fmt.Sprintf("%.500s", err), "\ufffd") }

@@ -1,0 +1,3 @@
+package observer
+
+const MaxSkew = maxSkew
