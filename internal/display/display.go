@@ -18,7 +18,8 @@ func Hidden(r rune) bool {
 		return r < ' ' || r == 0x7F
 	}
 	const brailleBlank = 0x2800
-	return !unicode.IsPrint(r) || r == brailleBlank || unicode.In(r, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector)
+	return !unicode.IsPrint(r) || r == brailleBlank ||
+		unicode.In(r, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector)
 }
 
 // Line writes each hidden character, and each byte that is not UTF-8, as an escape such as \u202e.
@@ -29,11 +30,12 @@ func Block(s string) string { return escape(s, true) }
 
 func escape(s string, keepLayout bool) string {
 	var shown strings.Builder
-	copied := 0
+	copied := 0 // shown stands for s[:copied]
 	for i := 0; i < len(s); {
 		r, size := utf8.DecodeRuneInString(s[i:])
 		layout := keepLayout && (r == '\n' || r == '\t')
-		if r == utf8.RuneError && size == 1 || Hidden(r) && !layout {
+		invalid := r == utf8.RuneError && size == 1
+		if invalid || (Hidden(r) && !layout) {
 			quoted := strconv.QuoteToASCII(s[i : i+size])
 			shown.WriteString(s[copied:i])
 			shown.WriteString(quoted[1 : len(quoted)-1])
@@ -50,11 +52,14 @@ func escape(s string, keepLayout bool) string {
 
 // Abridge cuts s to at most n characters, ending in an ellipsis if any were cut.
 func Abridge(s string, n int) string {
-	count, keep := 0, 0
+	count := 0
+	keep := 0 // the bytes of the first n-1 characters
 	for i := range s {
-		if count++; count == n {
+		count++
+		if count == n {
 			keep = i
-		} else if count > n {
+		}
+		if count > n {
 			return s[:keep] + "…"
 		}
 	}

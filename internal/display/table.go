@@ -53,7 +53,7 @@ func NewTable(headings ...string) *Table {
 	t := &Table{widths: make([]int, len(headings))}
 	cells := make([]Cell, len(headings))
 	for i, heading := range headings {
-		cells[i] = Cell{heading, Faint}
+		cells[i] = Cell{Text: heading, Tone: Faint}
 	}
 	t.Add(cells...)
 	return t
@@ -84,7 +84,8 @@ func (t *Table) Flush(w io.Writer) error {
 		for i, cell := range row {
 			text.WriteString(cell.Tone.Paint(w, cell.Text))
 			if i < len(row)-1 {
-				text.WriteString(strings.Repeat(" ", t.widths[i]-uniseg.StringWidth(cell.Text)+2))
+				padding := t.widths[i] - uniseg.StringWidth(cell.Text)
+				text.WriteString(strings.Repeat(" ", padding+2))
 			}
 		}
 		text.WriteByte('\n')

@@ -65,20 +65,27 @@ func (k *Key) Verify(message, signature []byte) bool {
 	if table := k.table.Load(); table != nil {
 		return k.verify(table, message, signature)
 	}
-	valid := ed25519.Verify(k.public[:], message, signature)
-	// Forgeries earn no table. A key that found no room tries again later.
-	if valid && k.uses.Add(1)%busyAfter == 0 {
+	if !ed25519.Verify(k.public[:], message, signature) {
+		return false
+	}
+	// Only valid signatures count, so that forgeries cannot make us build tables.
+	// A key that found no room tries again after as many more.
+	uses := k.uses.Add(1)
+	if uses%busyAfter == 0 {
 		k.acquireTable()
 	}
-	return valid
+	return true
 }
 
+// acquireTable builds the key's table, unless there are maxTables already.
 func (k *Key) acquireTable() {
-	if liveTables.Add(1) > maxTables {
+	live := liveTables.Add(1)
+	if live > maxTables {
 		liveTables.Add(-1)
 		return
 	}
-	baseTable() // before the key's is published, so that its users never wait
+	// Build the base table before publishing the key's, so that no other caller waits for it.
+	baseTable()
 	built := k.newTable()
 	runtime.AddCleanup(built, func(struct{}) { liveTables.Add(-1) }, struct{}{})
 	k.table.Store(built)
@@ -110,7 +117,7 @@ func (k *Key) verify(minusA *table, message, signature []byte) bool {
 		return false
 	}
 
-	var sum point
+	var sum point // starts as the identity, (0, 1)
 	sum.y.One()
 	sum.z.One()
 	sum.addMultiple(baseTable(), &s)

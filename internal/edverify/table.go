@@ -23,12 +23,16 @@ type addend struct{ sum, difference, product field.Element }
 func newTable(p *edwards25519.Point) *table {
 	var one, half, d field.Element
 	one.One()
-	half.Invert(half.Add(&one, &one))
-	d.Invert(d.Mult32(&one, 121666))
-	d.Negate(d.Mult32(&d, 121665)) // −121665/121666
+	half.Add(&one, &one)
+	half.Invert(&half)
+	// d = −121665/121666
+	d.Mult32(&one, 121666)
+	d.Invert(&d)
+	d.Mult32(&d, 121665)
+	d.Negate(&d)
 
 	t := new(table)
-	var unit, multiple edwards25519.Point
+	var unit, multiple edwards25519.Point // unit is [2^(width·i)]P
 	unit.Set(p)
 	var points [maxDigit]point
 	var before [maxDigit]field.Element // the product of the Zs before each point
@@ -36,23 +40,31 @@ func newTable(p *edwards25519.Point) *table {
 		multiple.Set(edwards25519.NewIdentityPoint())
 		all := one
 		for j := range points {
-			x, y, z, xy := multiple.Add(&multiple, &unit).ExtendedCoordinates()
-			points[j], before[j] = point{*x, *y, *z, *xy}, all
+			multiple.Add(&multiple, &unit)
+			x, y, z, xy := multiple.ExtendedCoordinates()
+			points[j] = point{x: *x, y: *y, z: *z, t: *xy}
+			before[j] = all
 			all.Multiply(&all, z)
 		}
 		unit.Double(&multiple)
 
-		// One inversion serves the whole row.
+		// One inversion serves the whole row: at each step, all is the inverse of
+		// the product of the Zs up to and including point j.
 		all.Invert(&all)
 		for j := maxDigit - 1; j >= 0; j-- {
-			p, a := &points[j], &t[i][j]
-			var inverse field.Element
+			q := &points[j]
+			var inverse field.Element // of q.z
 			inverse.Multiply(&all, &before[j])
-			all.Multiply(&all, &p.z)
-			a.product.Multiply(a.product.Multiply(&p.t, &inverse), &d)
+			all.Multiply(&all, &q.z)
+
+			entry := &t[i][j]
+			entry.product.Multiply(&q.t, &inverse)
+			entry.product.Multiply(&entry.product, &d)
 			inverse.Multiply(&inverse, &half)
-			a.sum.Multiply(a.sum.Add(&p.y, &p.x), &inverse)
-			a.difference.Multiply(a.difference.Subtract(&p.y, &p.x), &inverse)
+			entry.sum.Add(&q.y, &q.x)
+			entry.sum.Multiply(&entry.sum, &inverse)
+			entry.difference.Subtract(&q.y, &q.x)
+			entry.difference.Multiply(&entry.difference, &inverse)
 		}
 	}
 	return t
@@ -60,14 +72,15 @@ func newTable(p *edwards25519.Point) *table {
 
 // signedDigits returns digits in (−maxDigit, maxDigit] with s = Σ d[i]·2^(width·i).
 func signedDigits(s *edwards25519.Scalar) (d [digits]int) {
-	var padded [36]byte
+	var padded [36]byte // so that four bytes can be read at any digit
 	copy(padded[:], s.Bytes())
 	carry := 0
 	for i := range d {
 		bit := i * width
-		window := int(binary.LittleEndian.Uint32(padded[bit/8:])>>(bit%8)&(1<<width-1)) + carry
-		carry = (window + maxDigit - 1) >> width
-		d[i] = window - carry<<width
+		word := binary.LittleEndian.Uint32(padded[bit/8:]) >> (bit % 8)
+		window := int(word&(1<<width-1)) + carry
+		carry = (window + maxDigit - 1) >> width // 1 if window > maxDigit
+		d[i] = window - (carry << width)
 	}
 	return d
 }
@@ -78,7 +91,8 @@ func (v *point) addMultiple(t *table, s *edwards25519.Scalar) {
 	var addends [digits]addend
 	signed := signedDigits(s)
 	for i, d := range signed {
-		addends[i] = t[i][max(d, -d, 1)-1]
+		magnitude := max(d, -d, 1) // what is fetched for a digit of 0 is not used
+		addends[i] = t[i][magnitude-1]
 	}
 	for i, d := range signed {
 		if d != 0 {

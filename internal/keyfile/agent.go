@@ -29,9 +29,11 @@ func AgentKeys(socket string) ([]crypto.Signer, error) {
 		if err != nil {
 			continue // a type that is newer than the library
 		}
-		if public, err := fromSSH(key); err == nil {
-			keys = append(keys, &agentKey{socket, key, public})
+		public, err := fromSSH(key)
+		if err != nil {
+			continue // not Ed25519
 		}
+		keys = append(keys, &agentKey{socket: socket, key: key, public: public})
 	}
 	return keys, nil
 }

@@ -10,6 +10,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/youmark/pkcs8"
@@ -55,21 +56,18 @@ func Read(path string) (*File, error) {
 // Parse reads a private key as a JWK, PKCS#8 PEM or an OpenSSH file, the
 // last two perhaps encrypted, or a public key as a JWK, PEM or an OpenSSH line.
 // Its errors never quote the key.
-func Parse(data []byte) (file *File, err error) {
-	switch data = bytes.TrimSpace(data); {
+func Parse(data []byte) (*File, error) {
+	data = bytes.TrimSpace(data)
+	switch {
 	case len(data) == 0:
-		err = errors.New("the key file is empty")
+		return nil, errors.New("the key file is empty")
 	case data[0] == '{':
-		file, err = parseJWKFile(data)
+		return parseJWKFile(data)
 	case bytes.Contains(data, []byte("-----BEGIN")):
-		file, err = parsePEMFile(data)
+		return parsePEMFile(data)
 	default:
-		file, err = parseSSHLine(data)
+		return parseSSHLine(data)
 	}
-	if err != nil {
-		return nil, err
-	}
-	return file, nil
 }
 
 // IsPrivate reports whether the file holds a private key.
@@ -95,58 +93,69 @@ func parseJWKFile(data []byte) (*File, error) {
 	if !jwk.Get("keys").IsZero() {
 		return nil, errors.New("this is a JWK Set, such as a trust store, and not one key")
 	}
-	var file *File
-	if jwk.Get("d").IsZero() {
-		file, err = publicKeyFile(trust.ParsePublicJWK(jwk))
-	} else {
-		file, err = privateKeyFile(decodePrivateJWK(jwk))
-	}
+	public, err := trust.ParsePublicJWK(jwk.With("d", jcs.Value{}))
 	if err != nil {
 		return nil, err
+	}
+	file := &File{PublicKey: public}
+	if d := jwk.Get("d"); !d.IsZero() {
+		encoded := d.TextOrEmpty()
+		seed, _ := base64.RawURLEncoding.DecodeString(encoded) // encoding it again shows any fault
+		if len(seed) != ed25519.SeedSize || base64.RawURLEncoding.EncodeToString(seed) != encoded {
+			return nil, errors.New("d must be 43 characters of canonical, unpadded base64url")
+		}
+		file, err = privateKeyFile(ed25519.PrivateKey(slices.Concat(seed, []byte(public))))
+		if err != nil {
+			return nil, err
+		}
 	}
 	file.ID = jwk.Get("kid").TextOrEmpty()
 	file.Identity = jwk.Get("identity").TextOrEmpty()
 	return file, nil
 }
 
-func decodePrivateJWK(jwk jcs.Value) (ed25519.PrivateKey, error) {
-	public, err := trust.ParsePublicJWK(jwk.With("d", jcs.Value{}))
-	if err != nil {
-		return nil, err
-	}
-	encoded := jwk.Get("d").TextOrEmpty()
-	seed, _ := base64.RawURLEncoding.DecodeString(encoded)
-	if len(seed) != ed25519.SeedSize || base64.RawURLEncoding.EncodeToString(seed) != encoded {
-		return nil, errors.New("d must be 43 characters of canonical, unpadded base64url")
-	}
-	return append(seed, public...), nil
-}
-
 func parsePEMFile(data []byte) (*File, error) {
-	var unindented []byte // as after pasting from YAML or a message
-	for line := range strings.FieldsFuncSeq(string(data), func(r rune) bool { return r == '\n' || r == '\r' }) {
-		unindented = append(append(unindented, strings.TrimSpace(line)...), '\n')
+	// A block that was pasted from YAML or a message may be indented.
+	var unindented []byte
+	isLineBreak := func(r rune) bool { return r == '\n' || r == '\r' }
+	for line := range strings.FieldsFuncSeq(string(data), isLineBreak) {
+		unindented = append(unindented, strings.TrimSpace(line)...)
+		unindented = append(unindented, '\n')
+	}
+	if bytes.Count(data, []byte("-----BEGIN")) > 1 {
+		return nil, errors.New("the file holds several PEM blocks: keep only the key")
 	}
 	block, _ := pem.Decode(unindented)
-	switch {
-	case bytes.Count(data, []byte("-----BEGIN")) > 1:
-		return nil, errors.New("the file holds several PEM blocks: keep only the key")
-	case block == nil:
+	if block == nil {
 		return nil, errors.New("the PEM block is damaged or cut off, or has lost its line breaks")
 	}
 	switch block.Type {
 	case "PUBLIC KEY":
-		return publicKeyFile(x509.ParsePKIXPublicKey(block.Bytes))
+		key, err := x509.ParsePKIXPublicKey(block.Bytes)
+		if err != nil {
+			return nil, err
+		}
+		return publicKeyFile(key)
 	case "PRIVATE KEY":
-		return privateKeyFile(x509.ParsePKCS8PrivateKey(block.Bytes))
+		key, err := x509.ParsePKCS8PrivateKey(block.Bytes)
+		if err != nil {
+			return nil, err
+		}
+		return privateKeyFile(key)
 	case "ENCRYPTED PRIVATE KEY":
-		return &File{Encrypted: true, unlock: func(passphrase []byte) (crypto.Signer, error) {
-			return privateKey(decryptPKCS8(block.Bytes, passphrase))
-		}}, nil
+		unlock := func(passphrase []byte) (crypto.Signer, error) {
+			key, err := decryptPKCS8(block.Bytes, passphrase)
+			if err != nil {
+				return nil, err
+			}
+			return checkPrivateKey(key)
+		}
+		return &File{Encrypted: true, unlock: unlock}, nil
 	case "OPENSSH PRIVATE KEY":
 		return parseOpenSSH(unindented)
 	}
-	return nil, errors.New("the PEM block is not an Ed25519 key: it must be PRIVATE KEY, ENCRYPTED PRIVATE KEY, OPENSSH PRIVATE KEY or PUBLIC KEY")
+	return nil, errors.New("the PEM block is not an Ed25519 key: " +
+		"it must be PRIVATE KEY, ENCRYPTED PRIVATE KEY, OPENSSH PRIVATE KEY or PUBLIC KEY")
 }
 
 func decryptPKCS8(der, passphrase []byte) (key crypto.PrivateKey, err error) {
@@ -156,19 +165,26 @@ func decryptPKCS8(der, passphrase []byte) (key crypto.PrivateKey, err error) {
 		}
 	}()
 	key, err = pkcs8.ParsePKCS8PrivateKey(der, passphrase)
-	if err != nil && err.Error() == "pkcs8: incorrect password" { // it has no error value
-		err = ErrWrongPassphrase
+	if err != nil && err.Error() == "pkcs8: incorrect password" { // the library has no error value for this
+		return nil, ErrWrongPassphrase
 	}
 	return key, err
 }
 
 func parseOpenSSH(data []byte) (*File, error) {
 	key, err := ssh.ParseRawPrivateKey(data)
+	if err == nil {
+		return privateKeyFile(key)
+	}
 	locked, ok := errors.AsType[*ssh.PassphraseMissingError](err)
 	if !ok {
-		return privateKeyFile(key, err)
+		return nil, err
 	}
-	file, err := publicKeyFile(fromSSH(locked.PublicKey))
+	public, err := fromSSH(locked.PublicKey)
+	if err != nil {
+		return nil, err
+	}
+	file, err := publicKeyFile(public)
 	if err != nil {
 		return nil, err
 	}
@@ -176,9 +192,12 @@ func parseOpenSSH(data []byte) (*File, error) {
 	file.unlock = func(passphrase []byte) (crypto.Signer, error) {
 		key, err := ssh.ParseRawPrivateKeyWithPassphrase(data, passphrase)
 		if errors.Is(err, x509.IncorrectPasswordError) {
-			err = ErrWrongPassphrase
+			return nil, ErrWrongPassphrase
 		}
-		return privateKey(key, err)
+		if err != nil {
+			return nil, err
+		}
+		return checkPrivateKey(key)
 	}
 	return file, nil
 }
@@ -191,35 +210,38 @@ func parseSSHLine(data []byte) (*File, error) {
 	if _, _, _, _, err := ssh.ParseAuthorizedKey(rest); err == nil {
 		return nil, errors.New("the file holds several keys: keep only one")
 	}
-	return publicKeyFile(fromSSH(key))
-}
-
-func fromSSH(key ssh.PublicKey) (ed25519.PublicKey, error) {
-	// The type matters: a security key's sk-ssh-ed25519 signs something other than the message.
-	if plain, ok := key.(ssh.CryptoPublicKey); ok && key.Type() == ssh.KeyAlgoED25519 {
-		return plain.CryptoPublicKey().(ed25519.PublicKey), nil
-	}
-	if key == nil {
-		return nil, errors.New("the OpenSSH key is damaged")
-	}
-	return nil, fmt.Errorf("the key must be Ed25519, not %s", key.Type())
-}
-
-// The three functions below each take a parser's results.
-
-func publicKeyFile(key crypto.PublicKey, err error) (*File, error) {
+	public, err := fromSSH(key)
 	if err != nil {
 		return nil, err
 	}
+	return publicKeyFile(public)
+}
+
+func fromSSH(key ssh.PublicKey) (ed25519.PublicKey, error) {
+	if key == nil {
+		return nil, errors.New("the OpenSSH key is damaged")
+	}
+	// The type matters: a security key's sk-ssh-ed25519 signs something other than the message.
+	plain, ok := key.(ssh.CryptoPublicKey)
+	if !ok || key.Type() != ssh.KeyAlgoED25519 {
+		return nil, fmt.Errorf("the key must be Ed25519, not %s", key.Type())
+	}
+	return plain.CryptoPublicKey().(ed25519.PublicKey), nil
+}
+
+func publicKeyFile(key crypto.PublicKey) (*File, error) {
 	public, ok := key.(ed25519.PublicKey)
 	if !ok {
 		return nil, fmt.Errorf("the key must be Ed25519, not %T", key)
 	}
-	return &File{PublicKey: public}, trust.CheckPublicKey(public)
+	if err := trust.CheckPublicKey(public); err != nil {
+		return nil, err
+	}
+	return &File{PublicKey: public}, nil
 }
 
-func privateKeyFile(key crypto.PrivateKey, err error) (*File, error) {
-	private, err := privateKey(key, err)
+func privateKeyFile(key crypto.PrivateKey) (*File, error) {
+	private, err := checkPrivateKey(key)
 	if err != nil {
 		return nil, err
 	}
@@ -227,10 +249,8 @@ func privateKeyFile(key crypto.PrivateKey, err error) (*File, error) {
 	return &File{PublicKey: private.Public().(ed25519.PublicKey), unlock: unlock}, nil
 }
 
-func privateKey(key crypto.PrivateKey, err error) (crypto.Signer, error) {
-	if err != nil {
-		return nil, err
-	}
+// checkPrivateKey returns a parsed key, provided that it is Ed25519 and that its halves belong together.
+func checkPrivateKey(key crypto.PrivateKey) (crypto.Signer, error) {
 	if pointer, ok := key.(*ed25519.PrivateKey); ok { // as package ssh returns it
 		key = *pointer
 	}

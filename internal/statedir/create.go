@@ -78,9 +78,9 @@ func (d Dir) CheckVacant() error {
 			return fmt.Errorf("%s is %w: it holds %s", d, ErrExists, filepath.Base(path))
 		}
 	}
-	held, err := os.ReadDir(string(d))
+	entries, err := os.ReadDir(string(d))
 	foreign := func(e fs.DirEntry) bool { return e.Name() != filepath.Base(d.PolicyPath()) && e.Name() != "lost+found" }
-	if permits(info, 0o077) && slices.ContainsFunc(held, foreign) {
+	if permits(info, 0o077) && slices.ContainsFunc(entries, foreign) {
 		return fmt.Errorf("%s holds other files and is not private: name a new or empty directory", d)
 	}
 	return err
@@ -91,32 +91,39 @@ type file struct {
 	data []byte
 }
 
-// initialFiles ends with the trust store, by which [Open] knows a finished directory.
+// initialFiles returns the files of a new directory, in the order to write them.
+// The trust store is last, because [Open] takes it as the sign of a finished directory.
 func (d Dir) initialFiles(setup Setup) ([]file, error) {
 	if setup.Person == GateKey || setup.Person == PolicyKey {
 		return nil, fmt.Errorf("the identity %q belongs to another key: give yours with --identity", setup.Person)
 	}
 	authorizer := []trust.Role{trust.Authorizer}
-	var files []file
-	var entries []trust.Entry
-	for _, key := range []struct {
+	person := cmp.Or(setup.Person, PersonKey)
+	keys := []struct {
 		name       string
 		entry      trust.Entry
 		passphrase []byte
 	}{
-		{GateKey, trust.Entry{Identity: GateKey, Roles: []trust.Role{trust.Executor, trust.Observer}}, nil},
-		{PolicyKey, trust.Entry{Identity: PolicyKey, Roles: authorizer}, nil},
-		{PersonKey, trust.Entry{Identity: cmp.Or(setup.Person, PersonKey), Roles: authorizer}, setup.Passphrase},
-	} {
+		{name: GateKey, entry: trust.Entry{Identity: GateKey, Roles: []trust.Role{trust.Executor, trust.Observer}}},
+		{name: PolicyKey, entry: trust.Entry{Identity: PolicyKey, Roles: authorizer}},
+		{name: PersonKey, entry: trust.Entry{Identity: person, Roles: authorizer}, passphrase: setup.Passphrase},
+	}
+	var files []file
+	var entries []trust.Entry
+	for _, key := range keys {
 		entry, data, err := generate(key.name, key.entry, key.passphrase)
 		if err != nil {
 			return nil, err
 		}
-		entries, files = append(entries, entry), append(files, file{d.KeyPath(key.name), data})
+		entries = append(entries, entry)
+		files = append(files, file{path: d.KeyPath(key.name), data: data})
 	}
 	if _, err := os.Lstat(d.PolicyPath()); err != nil {
-		files = append(files, file{d.PolicyPath(), setup.Policy})
+		files = append(files, file{path: d.PolicyPath(), data: setup.Policy})
 	}
 	store, err := encodeStore(entries)
-	return append(files, file{d.TrustPath(), store}), err
+	if err != nil {
+		return nil, err
+	}
+	return append(files, file{path: d.TrustPath(), data: store}), nil
 }

@@ -37,11 +37,15 @@ func (d Dir) KeyNames() map[string]string {
 	names := map[string]string{}
 	files, _ := os.ReadDir(d.keysPath()) // an auditor's directory has no keys
 	for _, file := range files {
-		if name, ok := strings.CutSuffix(file.Name(), ".key"); ok {
-			if key, err := keyfile.Read(d.KeyPath(name)); err == nil {
-				names[string(key.PublicKey)] = name
-			}
+		name, ok := strings.CutSuffix(file.Name(), ".key")
+		if !ok {
+			continue
 		}
+		key, err := keyfile.Read(d.KeyPath(name))
+		if err != nil {
+			continue
+		}
+		names[string(key.PublicKey)] = name
 	}
 	return names
 }
@@ -55,10 +59,11 @@ func generate(name string, entry trust.Entry, passphrase []byte) (trust.Entry, [
 	if err != nil {
 		return entry, nil, err
 	}
-	if entry.PublicKey = public; entry.ID == "" {
+	entry.PublicKey = public
+	if entry.ID == "" {
 		entry.ID = fmt.Sprintf("%s-%x", name, public[:4])
 	}
-	if _, err := trust.NewStore(entry); err != nil {
+	if _, err := trust.NewStore(entry); err != nil { // only to check the entry
 		return entry, nil, err
 	}
 	var block *pem.Block
@@ -85,9 +90,15 @@ func WriteKeyPair(name, privatePath, publicPath string, entry trust.Entry, passp
 	if err != nil {
 		return entry, err
 	}
-	return entry, writeNewThen(privatePath, private, func() error {
-		return writeNew(publicPath, append(entry.JWK().AppendTo(nil), '\n'))
-	})
+	if err := writeNew(privatePath, private); err != nil {
+		return entry, err
+	}
+	public := append(entry.JWK().AppendTo(nil), '\n')
+	if err := writeNew(publicPath, public); err != nil {
+		_ = os.Remove(privatePath) // the first error is the one to report
+		return entry, err
+	}
+	return entry, nil
 }
 
 // AddKey makes a key for entry in keys/, trusts it, and returns the completed entry.
@@ -105,7 +116,14 @@ func (d Dir) AddKey(name string, entry trust.Entry, passphrase []byte) (trust.En
 	if err := os.MkdirAll(d.keysPath(), 0o700); err != nil {
 		return entry, err
 	}
-	return entry, writeNewThen(d.KeyPath(name), private, func() error { return d.Trust(entry) })
+	if err := writeNew(d.KeyPath(name), private); err != nil {
+		return entry, err
+	}
+	if err := d.Trust(entry); err != nil {
+		_ = os.Remove(d.KeyPath(name)) // the first error is the one to report
+		return entry, err
+	}
+	return entry, nil
 }
 
 // Trust adds a public key to the trust store, unless it is there already.
@@ -132,8 +150,8 @@ func (d Dir) EditStore(edit func([]trust.Entry) ([]trust.Entry, error)) error {
 	})
 }
 
-// Handover is how long a rotated key stays in service, so that what a running
-// gateway signs before it sees the new store is not void for good.
+// Handover is how long a rotated key stays in service. A running gateway signs
+// with the old key until it sees the new store, and those signatures must stay valid.
 const Handover = 2 * time.Second
 
 // Rotate replaces a private key with a new one of the same roles, identity and
@@ -157,7 +175,8 @@ func (d Dir) Rotate(name string, passphrase []byte, now int64) (old, fresh trust
 		old = entries[i]
 		fresh = trust.Entry{Roles: old.Roles, Identity: old.Identity, Tools: old.Tools, Impacts: old.Impacts}
 		var data []byte
-		if fresh, data, err = generate(name, fresh, passphrase); err != nil {
+		fresh, data, err = generate(name, fresh, passphrase)
+		if err != nil {
 			return err
 		}
 		// In this order, a crash at any point leaves a key file that is in service,
@@ -169,7 +188,8 @@ func (d Dir) Rotate(name string, passphrase []byte, now int64) (old, fresh trust
 		if err := replace(d.KeyPath(name), data, 0o600); err != nil {
 			return err
 		}
-		Retire(&entries[i], time.Unix(now, 0).Add(time.Since(began)+Handover).Unix())
+		changedAt := time.Unix(now, 0).Add(time.Since(began))
+		Retire(&entries[i], changedAt.Add(Handover).Unix())
 		old = entries[i]
 		return d.saveStore(entries)
 	})
@@ -183,6 +203,7 @@ func Retire(entry *trust.Entry, at int64) {
 	}
 }
 
+// locked calls work with the current trust store, while no other process can edit it.
 func (d Dir) locked(work func(*trust.Store) error) error {
 	lock := flock.New(d.TrustPath() + ".lock")
 	if err := lock.Lock(); err != nil {
@@ -214,5 +235,8 @@ func encodeStore(entries []trust.Entry) ([]byte, error) {
 		return nil, err
 	}
 	data, err := json.Marshal(store, jsontext.WithIndent("  "))
-	return append(data, '\n'), err
+	if err != nil {
+		return nil, err
+	}
+	return append(data, '\n'), nil
 }

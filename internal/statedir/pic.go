@@ -28,7 +28,8 @@ type PICFiles struct {
 
 // Load returns options with the keyring and the policy, where there are any. A file that was named must exist.
 func (f PICFiles) Load() (pic.Options, error) {
-	keyring, err := readPIC(pic.ParseKeyring, cmp.Or(f.Keyring, os.Getenv("PIC_KEYS_PATH")), f.Dir, "pic_keys.json")
+	named := cmp.Or(f.Keyring, os.Getenv("PIC_KEYS_PATH"))
+	keyring, err := readPIC(pic.ParseKeyring, named, f.Dir, "pic_keys.json")
 	if err != nil {
 		return pic.Options{}, err
 	}
@@ -57,12 +58,13 @@ func (f PICFiles) OpenEvidence(name string) (fs.File, error) {
 
 // readPIC parses the file at path or, if that is empty, the first of the usual names that is in dir.
 func readPIC[T pic.Keyring | pic.Policy](parse func([]byte) (*T, error), path, dir string, usualNames ...string) (*T, error) {
-	for _, name := range usualNames {
-		if path != "" || dir == "" {
-			break
-		}
-		if _, err := os.Stat(filepath.Join(dir, name)); !errors.Is(err, fs.ErrNotExist) {
-			path = filepath.Join(dir, name)
+	if path == "" && dir != "" {
+		for _, name := range usualNames {
+			candidate := filepath.Join(dir, name)
+			if _, err := os.Stat(candidate); !errors.Is(err, fs.ErrNotExist) {
+				path = candidate
+				break
+			}
 		}
 	}
 	if path == "" {

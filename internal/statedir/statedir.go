@@ -3,7 +3,6 @@
 package statedir
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -33,13 +32,17 @@ type Dir string
 // Resolve returns the directory at path or, if that is empty, at $TALLYSTICK_DIR,
 // else tallystick in the user's configuration directory. It need not exist.
 func Resolve(path string) (Dir, error) {
-	if path = cmp.Or(path, os.Getenv("TALLYSTICK_DIR")); path == "" {
+	if path == "" {
+		path = os.Getenv("TALLYSTICK_DIR")
+	}
+	if path == "" {
+		const format = "%w, because %w: name one with --dir or TALLYSTICK_DIR"
 		config, err := os.UserConfigDir()
-		if err == nil && !filepath.IsAbs(config) {
-			err = errors.New("the home directory is a relative path")
-		}
 		if err != nil {
-			return "", fmt.Errorf("%w, because %w: name one with --dir or TALLYSTICK_DIR", ErrMissing, err)
+			return "", fmt.Errorf(format, ErrMissing, err)
+		}
+		if !filepath.IsAbs(config) {
+			return "", fmt.Errorf(format, ErrMissing, errors.New("the home directory is a relative path"))
 		}
 		path = filepath.Join(config, "tallystick")
 	}
@@ -65,7 +68,8 @@ func Open(path string) (Dir, error) {
 		return "", err
 	}
 	if permits(info, 0o002) {
-		return "", fmt.Errorf("anyone can write to the state directory %s, and so change whom it trusts: check its files, then chmod 700 it", d)
+		return "", fmt.Errorf("anyone can write to the state directory %s, and so change whom it trusts: "+
+			"check its files, then chmod 700 it", d)
 	}
 	return d, nil
 }

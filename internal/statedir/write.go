@@ -1,7 +1,6 @@
 package statedir
 
 import (
-	"cmp"
 	"crypto/rand"
 	"io/fs"
 	"os"
@@ -10,28 +9,27 @@ import (
 )
 
 // writeNew durably creates a private file, and fails if there is one already.
-func writeNew(path string, data []byte) error {
+func writeNew(path string, data []byte) (err error) {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(data)
-	if err = cmp.Or(err, file.Sync(), file.Close(), syncDir(filepath.Dir(path))); err != nil {
-		_ = os.Remove(path) // the first error is the one to report
-	}
-	return err
-}
-
-// writeNewThen is [writeNew], undone if the next step fails.
-func writeNewThen(path string, data []byte, next func() error) error {
-	if err := writeNew(path, data); err != nil {
+	defer func() {
+		if err != nil { // the first error is the one to report
+			_ = file.Close()
+			_ = os.Remove(path)
+		}
+	}()
+	if _, err := file.Write(data); err != nil {
 		return err
 	}
-	err := next()
-	if err != nil {
-		_ = os.Remove(path) // the first error is the one to report
+	if err := file.Sync(); err != nil {
+		return err
 	}
-	return err
+	if err := file.Close(); err != nil {
+		return err
+	}
+	return syncDir(filepath.Dir(path))
 }
 
 // replace swaps a file's content, so that a reader or a crash finds all of the old or all of the new.

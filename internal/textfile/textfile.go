@@ -37,8 +37,11 @@ func Read(path string) ([]byte, error) {
 // ReadAll returns all of r, decoded, and refuses more than limit bytes.
 func ReadAll(r io.Reader, limit int) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(NewReader(r), int64(limit)+1))
-	if err == nil && len(data) > limit {
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > limit {
 		return nil, fmt.Errorf("input is larger than the limit of %d bytes", limit)
 	}
-	return data, err
+	return data, nil
 }
