@@ -23,7 +23,7 @@ type probe struct {
 }
 
 func (w *Watcher) newProbe(rule *policy.Rule, call evidence.Object) (*probe, error) {
-	policyCall := call.PolicyCall()
+	policyCall := call.Call().PolicyCall()
 	location, err := rule.Observe.Locate(policyCall)
 	if err != nil {
 		return nil, err

@@ -137,7 +137,7 @@ func (s *Server) serve(r *http.Request) (reply []byte, status int, err error) {
 		return nil, http.StatusInternalServerError, err
 	}
 	log := cmp.Or(s.Log, discard)
-	log = log.With("authorization_id", id, "tool", open.call.Tool())
+	log = log.With("authorization_id", id, "tool", open.call.Call().Tool)
 	if report.Err != nil {
 		log.Warn("probe failed", "cause", brief(report.Err))
 	} else {
@@ -180,12 +180,12 @@ func (s *Server) begin(r *http.Request, now int64) (int, error) {
 	if err != nil {
 		return http.StatusForbidden, fmt.Errorf("the authorization does not verify: %w", err)
 	}
-	rule, err := s.Probes.Match(call.PolicyCall())
+	rule, err := s.Probes.Match(call.Call().PolicyCall())
 	if err != nil {
 		return http.StatusUnprocessableEntity, err
 	}
 	if rule.Observe == nil {
-		return http.StatusUnprocessableEntity, fmt.Errorf("the observer has no probe for this call of %.100q", call.Tool())
+		return http.StatusUnprocessableEntity, fmt.Errorf("the observer has no probe for this call of %.100q", call.Call().Tool)
 	}
 
 	terms := authorization.Terms()
