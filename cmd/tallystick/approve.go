@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -38,12 +39,7 @@ func (a *app) denyCommand() *cobra.Command {
 	})
 }
 
-type answerLine struct {
-	ID              string          `json:"id"`
-	Decision        bridge.Decision `json:"decision"`
-	AuthorizationID string          `json:"authorization_id"`
-}
-
+// answerCommand completes the approve or the deny command.
 func (a *app) answerCommand(decision bridge.Decision, cmd *cobra.Command) *cobra.Command {
 	var reason string
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
@@ -62,22 +58,23 @@ func (a *app) answerCommand(decision bridge.Decision, cmd *cobra.Command) *cobra
 	format := formatFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx, id := cmd.Context(), args[0]
-		approver, err := a.openApprover(cmd)
+		ctx := cmd.Context()
+		id := args[0]
+		approver, err := a.openApprover(ctx)
 		if err != nil {
 			return err
 		}
 		defer approver.Ledger.Close()
-		r, err := review(ctx, approver.Ledger, id)
+		r, err := gate.Review(ctx, approver.Ledger, id)
 		if err != nil {
-			return err
+			return requestError(id, err)
 		}
 		if *digest != "" && *digest != r.Digest.String() {
 			return withHint(fmt.Errorf("request %s: %w", id, gate.ErrChanged), "tallystick pending %s shows it and its digest", id)
 		}
 		screen := a.stdout
 		if *format == formatJSON || display.IsTerminal(a.stderr) {
-			screen = a.stderr // where the question is, even if the output goes elsewhere
+			screen = a.stderr // the request must appear beside the question, even if stdout is redirected
 		}
 		if err := showRequest(screen, r); err != nil {
 			return err
@@ -87,51 +84,63 @@ func (a *app) answerCommand(decision bridge.Decision, cmd *cobra.Command) *cobra
 				return err
 			}
 		}
-		if approver.Signer, err = loadSigner(); err != nil {
+		approver.Signer, err = loadSigner()
+		if err != nil {
 			return err
 		}
 
-		line, done := answerLine{ID: id, Decision: decision}, "Denied. The agent is told"
+		var authorizationID string
 		if decision == bridge.Allow {
-			done = "Approved. The call runs once,"
-			line.AuthorizationID, err = approver.Approve(ctx, id, r.Digest)
+			authorizationID, err = approver.Approve(ctx, id, r.Digest)
 		} else {
-			line.AuthorizationID, err = approver.Deny(ctx, id, r.Digest, reason)
+			authorizationID, err = approver.Deny(ctx, id, r.Digest, reason)
 		}
 		if err != nil {
 			return requestError(id, err)
 		}
+
 		if *format == formatJSON {
-			return printJSON(a.stdout, line)
+			return printJSON(a.stdout, struct {
+				ID              string          `json:"id"`
+				Decision        bridge.Decision `json:"decision"`
+				AuthorizationID string          `json:"authorization_id"`
+			}{ID: id, Decision: decision, AuthorizationID: authorizationID})
 		}
-		_, err = fmt.Fprintf(a.stdout, "\n%s now or when the call is repeated within %s.\n", done, roughly(gate.AnswerWindow))
+		message := "\nApproved. The call runs once, now or when the call is repeated within %s.\n"
+		if decision == bridge.Deny {
+			message = "\nDenied. The agent is told now or when the call is repeated within %s.\n"
+		}
+		_, err = fmt.Fprintf(a.stdout, message, shortDuration(gate.AnswerWindow))
 		return err
 	}
 	return cmd
 }
 
-// openApprover leaves out the signer. On another host, an approver may have no state directory.
-func (a *app) openApprover(cmd *cobra.Command) (approver gate.Approver, err error) {
-	dir, err := a.stateDir()
-	if err == nil {
-		approver.Trust, err = dir.Store()
+// openApprover returns an Approver with no Signer yet. Its Trust is nil if there
+// is no state directory, as there may not be on another host than the gate's.
+func (a *app) openApprover(ctx context.Context) (gate.Approver, error) {
+	_, store, err := a.stateAndTrust()
+	if err != nil && !errors.Is(err, statedir.ErrMissing) {
+		return gate.Approver{}, err
 	}
-	if err == nil || errors.Is(err, statedir.ErrMissing) {
-		approver.Ledger, err = a.openLedger(cmd.Context())
+	l, err := a.openLedger(ctx)
+	if err != nil {
+		return gate.Approver{}, err
 	}
-	return approver, err
+	return gate.Approver{Ledger: l, Trust: store}, nil
 }
 
-// confirm repeats what matters most, since long arguments may have pushed it off the screen.
+// confirm asks whether to approve r. The question repeats the tool and the impact,
+// since long arguments may have pushed them off the screen.
 func (a *app) confirm(r *gate.Request) error {
 	subject := display.Abridge(r.Tool, 80)
 	if r.Server != "" {
 		subject += " on " + display.Abridge(r.Server, 80)
 	}
-	fmt.Fprintf(a.stderr, "\nApprove %s (impact %s, %d bytes of arguments)? [y/N] ", display.Line(subject), display.Line(display.Abridge(r.Impact, 40)), r.Arguments.Len())
+	fmt.Fprintf(a.stderr, "\nApprove %s (impact %s, %d bytes of arguments)? [y/N] ",
+		display.Line(subject), display.Line(display.Abridge(r.Impact, 40)), r.Arguments.Len())
 	reply := bufio.NewScanner(a.stdin)
-	answered := reply.Scan()
-	if !answered {
+	if !reply.Scan() {
 		fmt.Fprintln(a.stderr)
 		return withHint(errors.New("no confirmation was given, so nothing was signed"), "run this in a terminal, or give --yes")
 	}

@@ -3,14 +3,12 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/evidence"
-	"github.com/tallystick-project/tallystick/internal/display"
 	"github.com/tallystick-project/tallystick/internal/statedir"
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/pic"
@@ -23,7 +21,7 @@ type authorizeFlags struct {
 	at                                    timeFlag
 	lifetime                              time.Duration
 	deny, transcript                      bool
-	pic                                   *picFlags
+	pic                                   *statedir.PICFiles
 }
 
 func (a *app) authorizeCommand() *cobra.Command {
@@ -71,37 +69,52 @@ Unless they are named, the PIC keyring and policy are looked for in the state di
 		if err != nil {
 			return err
 		}
-		terms := bridge.Terms{ID: f.id, Decision: bridge.Allow, AuthorizedAt: f.at.orNow(), TranscriptRequired: f.transcript}
-		terms.ExpiresAt = terms.AuthorizedAt + int64(f.lifetime/time.Second)
+		start := f.at.orNow()
+		terms := bridge.Terms{
+			ID:                 f.id,
+			Decision:           bridge.Allow,
+			AuthorizedAt:       start,
+			ExpiresAt:          start + int64(f.lifetime/time.Second),
+			TranscriptRequired: f.transcript,
+		}
 		if f.deny {
 			terms.Decision = bridge.Deny
 		}
-		if call, err = call.Authorize(signer, terms); err == nil && !f.deny {
-			err = a.checkOwnBounds(signer, call, terms.AuthorizedAt)
-		}
+		signed, err := call.Authorize(signer, terms)
 		if err != nil {
 			return fmt.Errorf("not signed: %w", err)
 		}
-		return printEvidence(a.stdout, call)
+		if !f.deny {
+			if err := a.checkOwnBounds(signer, signed, start); err != nil {
+				return fmt.Errorf("not signed: %w", err)
+			}
+		}
+		return printEvidence(a.stdout, signed)
 	}
 	return cmd
 }
 
+// callToAuthorize returns the unsigned call that the flags and the file argument describe.
 func (a *app) callToAuthorize(f *authorizeFlags, args []string) (evidence.Object, error) {
 	declaration, toolCall, err := a.declarationFromFlags(f)
 	if err != nil {
 		return evidence.Object{}, err
 	}
 	if toolCall.IsZero() || len(args) > 0 {
-		if toolCall, err = a.readJSON(append(args, "-")[0], jcs.SafeIntegers); err != nil {
+		toolCall, err = a.readJSON(fileOrStdin(args), jcs.SafeIntegers)
+		if err != nil {
 			return evidence.Object{}, err
 		}
 	}
 	call, err := evidence.NewCall(declaration, toolCall)
-	if err == nil && call.Call().Tool == "" {
-		err = withHint(errors.New("the call names no tool"), `write it as {"name": "pay", "arguments": {"amount": 100}}`)
+	if err != nil {
+		return evidence.Object{}, err
 	}
-	return call, err
+	if call.Call().Tool == "" {
+		return evidence.Object{}, withHint(errors.New("the call names no tool"),
+			`write it as {"name": "pay", "arguments": {"amount": 100}}`)
+	}
+	return call, nil
 }
 
 // declarationFromFlags returns a tool call too, if the declaration is a proposal.
@@ -109,33 +122,41 @@ func (a *app) declarationFromFlags(f *authorizeFlags) (declaration, toolCall jcs
 	var none jcs.Value
 	switch {
 	case f.proposal != "":
+		// PIC's files are never looked for in the working directory, where an agent can write.
 		if dir, err := a.stateDir(); err == nil {
-			f.pic.files.Dir = string(dir) // never the working directory, where an agent can write
+			f.pic.Dir = string(dir)
 		}
-		verified, err := a.verifyProposal(f.proposal, f.pic)
+		verified, err := a.verifyProposal(f.proposal, f.pic, "")
 		if _, blocked := errors.AsType[*pic.Error](err); blocked {
-			err = withExit(exitBlocked, fmt.Errorf("not signed: %w", err))
+			return none, none, withExit(exitBlocked, fmt.Errorf("not signed: %w", err))
 		}
 		if err != nil {
 			return none, none, err
 		}
 		return verified.Proposal(), evidence.ProposedCall(verified), nil
+
 	case f.declaration != "":
-		if declaration, err = a.readJSON(f.declaration, jcs.SafeIntegers); err != nil {
+		declaration, err = a.readJSON(f.declaration, jcs.SafeIntegers)
+		if err != nil {
 			return none, none, err
 		}
-		if refusal, refused := errors.AsType[*bridge.Error](evidence.CheckDeclaration(declaration, inputName(f.declaration))); refused {
+		err = evidence.CheckDeclaration(declaration, inputName(f.declaration))
+		if refusal, ok := errors.AsType[*bridge.Error](err); ok {
 			return none, none, withHint(refusal, "%s", refusal.Hint)
 		}
 		return declaration, none, nil
-	case f.impact == "":
-		return none, none, withHint(errors.New("the call needs an impact"), "pass one such as --impact write, or a --declaration or --proposal file")
+
+	case f.impact != "":
+		declaration, _ = evidence.Context{Impact: f.impact, Intent: f.intent}.Declare(none)
+		return declaration, none, nil
+
+	default:
+		return none, none, withHint(errors.New("the call needs an impact"),
+			"pass one such as --impact write, or a --declaration or --proposal file")
 	}
-	declaration, _ = evidence.Context{Impact: f.impact, Intent: f.intent}.Declare(none)
-	return declaration, none, nil
 }
 
-// checkOwnBounds refuses what the state directory's own trust store would, if there is one.
+// checkOwnBounds returns an error if there is a state directory, and its trust store would refuse the signed call.
 func (a *app) checkOwnBounds(signer *trust.Signer, call evidence.Object, at int64) error {
 	_, store, err := a.stateAndTrust()
 	if errors.Is(err, statedir.ErrMissing) {
@@ -145,9 +166,4 @@ func (a *app) checkOwnBounds(signer *trust.Signer, call evidence.Object, at int6
 		return err
 	}
 	return evidence.CheckOwnSignature(store, signer, call, at)
-}
-
-func printEvidence(w io.Writer, o evidence.Object) error {
-	_, err := w.Write(append(display.JSON(o.AppendJSON(nil)), '\n'))
-	return err
 }

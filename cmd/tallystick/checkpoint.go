@@ -30,7 +30,8 @@ gateway's reach: verify --since then catches a rollback or a rewrite, even by th
 				return err
 			}
 			if _, _, err := merklelog.OpenCheckpoint(head.Checkpoint, store); err != nil {
-				return withExit(int(evidence.ExitInvalid), withLedgerHint(fmt.Errorf("ledger %s: %w: %w", l, ledger.ErrUntrusted, err)))
+				untrusted := fmt.Errorf("ledger %s: %w: %w", l, ledger.ErrUntrusted, err)
+				return withExit(int(evidence.ExitInvalid), withLedgerHint(untrusted))
 			}
 			if *format == formatJSON {
 				return printJSON(a.stdout, evidence.Object{Checkpoint: head.Checkpoint})

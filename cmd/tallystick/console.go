@@ -16,7 +16,7 @@ import (
 	"github.com/tallystick-project/tallystick/trust"
 )
 
-func (a *app) consoleCommands() []*cobra.Command {
+func (a *app) consoleCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "console",
 		Short: "Answer waiting calls and browse past ones, in a browser",
@@ -27,28 +27,31 @@ The link admits one browser, once. Press Enter for another, and Ctrl-C to stop.`
   tallystick console --ledger postgres://db.example.com/tallystick --trust trust.json --policy policy.yaml --key my.key`,
 		Args: cobra.NoArgs,
 	}
-	judging := verifyFlags{maxAge: bridge.DefaultMaxAge}
-	config := console.Config{Verifier: func() (*evidence.Verifier, error) { return a.verifier(&judging) }}
+	verification := verifyFlags{maxAge: bridge.DefaultMaxAge}
+	config := console.Config{Verifier: func() (*evidence.Verifier, error) { return a.verifier(&verification) }}
 	flags := cmd.Flags()
 	flags.Uint16Var(&config.Port, "port", 0, "the `port` to serve on (default any that is free)")
-	flags.StringVar(&judging.trust, "trust", "", "trust store `file`, in place of the state directory's store and policy")
-	flags.StringVar(&judging.policy, "policy", "", "policy `file` that gives each past call's predicate")
+	flags.StringVar(&verification.trust, "trust", "", "trust store `file`, in place of the state directory's store and policy")
+	flags.StringVar(&verification.policy, "policy", "", "policy `file` that gives each past call's predicate")
 	loadSigner := a.signerFlags(cmd, trust.Authorizer, statedir.PersonKey)
 	format := formatFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		err := refuseEmptyFlags(cmd, "trust", "policy")
-		if err == nil {
-			_, err = config.Verifier()
+		if err := refuseEmptyFlags(cmd, "trust", "policy"); err != nil {
+			return err
 		}
-		if err == nil {
-			config.Ledger, err = a.consoleLedger(cmd.Context())
+		// Report a broken trust store or policy now, and not on the first page.
+		if _, err := config.Verifier(); err != nil {
+			return err
 		}
+		l, err := a.consoleLedger(cmd.Context())
 		if err != nil {
 			return err
 		}
-		defer config.Ledger.Close()
-		if config.Signer, err = loadSigner(); err != nil {
+		defer l.Close()
+		config.Ledger = l
+		config.Signer, err = loadSigner()
+		if err != nil {
 			return err
 		}
 		c, err := console.Listen(config)
@@ -60,14 +63,18 @@ The link admits one browser, once. Press Enter for another, and Ctrl-C to stop.`
 		if err := a.printLink(c, *format); err != nil {
 			return err
 		}
-		go func() {
+		go func() { // each Enter prints a new link
 			allowBackgroundRead()
-			for lines := bufio.NewScanner(a.stdin); lines.Scan() && a.printLink(c, *format) == nil; {
+			lines := bufio.NewScanner(a.stdin)
+			for lines.Scan() {
+				if err := a.printLink(c, *format); err != nil {
+					return
+				}
 			}
 		}()
 		return c.Serve(ctx)
 	}
-	return []*cobra.Command{cmd}
+	return cmd
 }
 
 // consoleLedger makes the embedded ledger if it is missing, so that the console can start before a gateway.
@@ -77,10 +84,10 @@ func (a *app) consoleLedger(ctx context.Context) (*ledger.Ledger, error) {
 		return l, err
 	}
 	dir, err := a.stateDir()
-	if err == nil {
-		err = startLedger(ctx, dir)
-	}
 	if err != nil {
+		return nil, err
+	}
+	if err := startLedger(ctx, dir); err != nil {
 		return nil, withLedgerHint(err)
 	}
 	return a.openLedger(ctx)
@@ -90,7 +97,7 @@ func (a *app) printLink(c *console.Console, format string) error {
 	if format == formatJSON {
 		return printJSON(a.stdout, map[string]string{"url": c.Link()})
 	}
-	fmt.Fprintf(a.stderr, "Open this link within %s. It works once; press Enter for another.\n", roughly(console.LinkLife))
+	fmt.Fprintf(a.stderr, "Open this link within %s. It works once; press Enter for another.\n", shortDuration(console.LinkLife))
 	_, err := fmt.Fprintln(a.stdout, c.Link())
 	return err
 }

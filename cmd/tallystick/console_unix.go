@@ -7,5 +7,5 @@ import (
 	"syscall"
 )
 
-// allowBackgroundRead makes a background job's read of its terminal fail, where it would stop the process.
+// allowBackgroundRead keeps a background job running when it reads its terminal: the read fails instead.
 func allowBackgroundRead() { signal.Ignore(syscall.SIGTTIN) }

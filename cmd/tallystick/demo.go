@@ -23,18 +23,21 @@ show what the evidence proves about each. Your own state directory is not touche
 	format := formatFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		dir, err := os.MkdirTemp("", "tallystick-demo-")
-		if err == nil {
-			dir, err = filepath.Abs(dir)
+		if err != nil {
+			return err
 		}
+		dir, err = filepath.Abs(dir)
 		if err != nil {
 			return err
 		}
 		steps := 0
 		err = demo.Run(cmd.Context(), dir, func(step demo.Step) error {
-			if steps++; *format == formatJSON {
+			steps++
+			if *format == formatJSON {
 				return printJSON(a.stdout, step)
 			}
-			_, err := fmt.Fprintf(a.stdout, "%d. %s\n   → %s: %s\n\n", steps, step.Story, display.Strong.Paint(a.stdout, step.Verdict), display.Line(step.Message))
+			_, err := fmt.Fprintf(a.stdout, "%d. %s\n   → %s: %s\n\n",
+				steps, step.Story, display.Strong.Paint(a.stdout, step.Verdict), display.Line(step.Message))
 			return err
 		})
 		if err != nil {

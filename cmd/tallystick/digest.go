@@ -10,6 +10,9 @@ import (
 	"github.com/tallystick-project/tallystick/jcs"
 )
 
+// exitNoCanonicalForm is for JSON that has no digest.
+const exitNoCanonicalForm = 1
+
 func (a *app) digestCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "digest [FILE]",
@@ -23,17 +26,29 @@ implementation. With no file, read standard input. Exit 1 if there is no canonic
 	}
 	format := formatFlag(cmd)
 	numbers := choiceFlag(cmd, "numbers", "whose rule to apply to whole numbers beyond 2^53", "bridge", "pic", "rfc8785")
-	canonical := cmd.Flags().Bool("canonical", false, "print the canonical bytes instead; only a terminal gets hidden characters escaped")
+	canonical := cmd.Flags().Bool("canonical", false,
+		"print the canonical bytes instead; only a terminal gets hidden characters escaped")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		rules := map[string]jcs.Numbers{"bridge": jcs.SafeIntegers, "pic": jcs.SafeLiterals, "rfc8785": jcs.AnyDouble}
-		value, err := a.readJSON(append(args, "-")[0], rules[*numbers])
+		rule := jcs.SafeIntegers
+		switch *numbers {
+		case "pic":
+			rule = jcs.SafeLiterals
+		case "rfc8785":
+			rule = jcs.AnyDouble
+		}
+		value, err := a.readJSON(fileOrStdin(args), rule)
 		if _, refused := errors.AsType[*jcs.Error](err); refused {
-			return withExit(1, err)
+			return withExit(exitNoCanonicalForm, err)
+		}
+		if err != nil {
+			return err
 		}
 		switch {
-		case err != nil:
 		case *format == formatJSON:
-			err = printJSON(a.stdout, map[string]string{"digest": value.Digest().String(), "canonical": value.String()})
+			err = printJSON(a.stdout, struct {
+				Canonical string `json:"canonical"`
+				Digest    string `json:"digest"`
+			}{Canonical: value.String(), Digest: value.Digest().String()})
 		case *canonical && display.IsTerminal(a.stdout):
 			_, err = fmt.Fprintf(a.stdout, "%s\n", display.JSON(value.AppendTo(nil)))
 		case *canonical:

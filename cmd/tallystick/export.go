@@ -52,10 +52,10 @@ call's arguments, such as a short secret, can confirm the guess.`,
 	return cmd
 }
 
-// visibleLines escapes hidden characters in JSON Lines, which leaves their values as they are.
+// visibleLines is a writer of JSON Lines that escapes hidden characters. The escapes do not change any value.
 type visibleLines struct {
 	to   io.Writer
-	line []byte
+	line []byte // written so far, and not yet ended by a newline
 }
 
 func (v *visibleLines) Write(p []byte) (int, error) {

@@ -13,7 +13,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"golang.org/x/term"
 
 	"github.com/tallystick-project/tallystick/gate"
 	"github.com/tallystick-project/tallystick/internal/door/hook"
@@ -37,32 +36,44 @@ permission prompt stays in place.`,
 	}
 	config := addGateFlags(cmd)
 	var h hook.Hook
-	printSettings := cmd.Flags().Bool("print-settings", false, "print the settings that install this hook, with the other flags given")
+	printSettings := cmd.Flags().Bool("print-settings", false,
+		"print the settings that install this hook, with the other flags given")
 	cmd.Flags().DurationVar(&h.Hold, "hold", 50*time.Second, "how long a call waits for a person before it is blocked as pending")
-	cmd.Flags().DurationVar(&h.Deadline, "deadline", 0, "block after this long whatever happens; keep it under the hook's timeout (default --hold plus "+hookAllowance.String()+")")
+	cmd.Flags().DurationVar(&h.Deadline, "deadline", 0,
+		"block after this long whatever happens; keep it under the hook's timeout (default --hold plus "+hookAllowance.String()+")")
 
-	send := func(reply hook.Reply) error { return withExit(reply.Send(a.stdout, a.stderr), nil) }
-	misuse := func(_ *cobra.Command, err error) error {
+	send := func(reply hook.Reply) error {
+		code := reply.Send(a.stdout, a.stderr)
+		return withExit(code, nil)
+	}
+	// A wrong command line blocks the call, unless a person is asking for the settings.
+	usageError := func(_ *cobra.Command, err error) error {
 		if *printSettings {
 			return withHint(err, "see tallystick hook --help")
 		}
 		return send(hook.Block(fmt.Errorf("the hook's command line is wrong: %w", err)))
 	}
-	cmd.SetFlagErrorFunc(misuse)
+	cmd.SetFlagErrorFunc(usageError)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		h.Deadline = cmp.Or(h.Deadline, h.Hold+hookAllowance)
-		switch stdin, isFile := a.stdin.(*os.File); {
-		case len(args) > 0:
-			return misuse(cmd, errors.New("unexpected argument: it takes only flags")) // not quoted, as it may be a URL with a password
-		case h.Hold < 0 || h.Deadline < 0:
-			return misuse(cmd, errors.New("--hold and --deadline cannot be negative"))
-		case *printSettings:
-			return a.printHookSettings(cmd, h.Deadline)
-		case isFile && term.IsTerminal(int(stdin.Fd())):
-			return withHint(errors.New("an agent runs this command, with an event on standard input"), "to install it, see tallystick hook --print-settings")
+		if len(args) > 0 {
+			// The argument is not quoted, since it may be a URL with a password.
+			return usageError(cmd, errors.New("unexpected argument: it takes only flags"))
 		}
+		if h.Hold < 0 || h.Deadline < 0 {
+			return usageError(cmd, errors.New("--hold and --deadline cannot be negative"))
+		}
+		if *printSettings {
+			return a.printHookSettings(cmd, h.Deadline)
+		}
+		if a.stdinIsTerminal() {
+			return withHint(errors.New("an agent runs this command, with an event on standard input"),
+				"to install it, see tallystick hook --print-settings")
+		}
+
 		config.Server = cmp.Or(config.Server, "claude-code")
-		config.OneShot, config.Logger = true, slog.New(slog.DiscardHandler) // stderr goes to the model
+		config.OneShot = true
+		config.Logger = slog.New(slog.DiscardHandler) // the agent shows a hook's stderr to the model
 		h.Open = func(ctx context.Context) (*gate.Gate, error) { return a.openGate(ctx, config) }
 		ctx, stop := untilStopped(cmd)
 		defer stop()
@@ -107,8 +118,11 @@ func (a *app) printHookSettings(cmd *cobra.Command, deadline time.Duration) erro
 
 func isURLWithoutPassword(location string) bool {
 	u, err := url.Parse(location)
-	// An @ after the host ends a password that has an unescaped / ? or # in it.
-	if err != nil || !sqlstore.IsPostgres(location) || u.User == nil && strings.Contains(location, "@") {
+	if err != nil || !sqlstore.IsPostgres(location) {
+		return false
+	}
+	// A password with an unescaped / ? or # in it is parsed as something else, but leaves its @ behind.
+	if u.User == nil && strings.Contains(location, "@") {
 		return false
 	}
 	_, inUserInfo := u.User.Password()

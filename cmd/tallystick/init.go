@@ -35,9 +35,10 @@ approve its own calls. Nothing is ever overwritten.`,
 	newPassphrase := a.newPassphraseFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		dir, err := statedir.Resolve(a.dirFlag)
-		if err == nil {
-			err = dir.CheckVacant() // before asking for a passphrase
+		if err != nil {
+			return err
 		}
+		err = dir.CheckVacant() // before asking for a passphrase
 		if errors.Is(err, statedir.ErrExists) {
 			return withHint(err, "init never overwrites: see tallystick key --help to change keys, or give another --dir")
 		}
@@ -48,19 +49,25 @@ approve its own calls. Nothing is ever overwritten.`,
 		if err != nil {
 			return err
 		}
-		_, stop := untilInterrupted(cmd) // finish, so as not to leave half a directory
+		_, stop := untilInterrupted(cmd) // outlast a Ctrl-C, which would leave half a directory
 		defer stop()
 		person := cmp.Or(*identity, os.Getenv("USER"), os.Getenv("USERNAME"))
 		if err := dir.Create(statedir.Setup{Policy: []byte(policy.Starter), Person: person, Passphrase: passphrase}); err != nil {
 			return err
 		}
-		if _, absent := os.Lstat(dir.LedgerPath()); absent != nil && a.ledgerURL() == "" {
+		_, err = os.Lstat(dir.LedgerPath())
+		hasLedger := err == nil || a.ledgerURL() != ""
+		if !hasLedger {
 			if err := startLedger(cmd.Context(), dir); err != nil {
 				return withHint(err, "the keys are made; a gateway will try again when it starts")
 			}
 		}
 		if *format == formatJSON {
-			return printJSON(a.stdout, map[string]string{"dir": string(dir), "policy": dir.PolicyPath(), "trust": dir.TrustPath()})
+			return printJSON(a.stdout, struct {
+				Dir    string `json:"dir"`
+				Policy string `json:"policy"`
+				Trust  string `json:"trust"`
+			}{Dir: string(dir), Policy: dir.PolicyPath(), Trust: dir.TrustPath()})
 		}
 		protection := "encrypted with your passphrase"
 		if passphrase == nil {

@@ -44,6 +44,15 @@ func (a *app) readJSON(path string, rule jcs.Numbers) (jcs.Value, error) {
 	return value, err
 }
 
+// fileOrStdin returns a command's optional file argument, or "-" if it has none.
+func fileOrStdin(args []string) string {
+	if len(args) == 0 {
+		return "-"
+	}
+	return args[0]
+}
+
+// inputName is how messages name a file argument.
 func inputName(path string) string {
 	if path == "-" {
 		return "stdin"
@@ -61,6 +70,12 @@ func printJSON[T any](w io.Writer, value T) error {
 	return err
 }
 
+// printEvidence writes an object of evidence as one line.
+func printEvidence(w io.Writer, o evidence.Object) error {
+	_, err := w.Write(append(display.JSON(o.AppendJSON(nil)), '\n'))
+	return err
+}
+
 // source returns a file of evidence; "-" is standard input.
 func (a *app) source(path string) evidence.Source {
 	if path == "-" {
@@ -75,13 +90,16 @@ type lazyFile struct {
 	file *os.File
 }
 
-func (f *lazyFile) Read(p []byte) (n int, err error) {
+func (f *lazyFile) Read(p []byte) (int, error) {
 	if f.file == nil {
-		if f.file, err = os.Open(f.path); err != nil {
+		file, err := os.Open(f.path)
+		if err != nil {
 			return 0, err
 		}
+		f.file = file
 	}
-	if n, err = f.file.Read(p); err != nil {
+	n, err := f.file.Read(p)
+	if err != nil {
 		f.file.Close()
 	}
 	return n, err

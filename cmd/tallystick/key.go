@@ -13,7 +13,7 @@ import (
 	"github.com/tallystick-project/tallystick/trust"
 )
 
-func (a *app) keyCommands() []*cobra.Command {
+func (a *app) keyCommand() *cobra.Command {
 	key := parentCommand("key", "Make, list, trust, rotate, retire and revoke keys",
 		a.keyListCommand(), a.keyNewCommand(), a.keyExportCommand(), a.keyTrustCommand(),
 		a.keyRotateCommand(), a.keyRetireCommand(), a.keyRevokeCommand())
@@ -21,7 +21,7 @@ func (a *app) keyCommands() []*cobra.Command {
   tallystick key new deputy --role authorizer       a second approver
   tallystick key trust probe.key.pub.jwk --role observer
   tallystick key rotate gate`
-	return []*cobra.Command{a.initCommand(), key}
+	return key
 }
 
 func (a *app) keyListCommand() *cobra.Command {
@@ -45,8 +45,8 @@ private half is in the state directory.`,
 	return cmd
 }
 
-// A keyRow is one key as the key commands print it.
-type keyRow struct {
+// A keyLine is a key as --format json prints it.
+type keyLine struct {
 	ID         string       `json:"kid"`
 	Name       string       `json:"name,omitzero"`
 	Identity   string       `json:"identity,omitzero"`
@@ -60,20 +60,35 @@ type keyRow struct {
 
 func (a *app) printKeys(format string, dir statedir.Dir, entries ...trust.Entry) error {
 	names := dir.KeyNames()
-	table := display.NewTable("KID", "NAME", "IDENTITY", "ROLES", "STATUS", "BOUNDS")
-	for _, e := range entries {
-		status := keyStatus(e)
-		if format == formatJSON {
-			row := keyRow{e.ID, names[string(e.PublicKey)], e.Identity, e.Roles, status.Text, e.Tools, e.Impacts, e.NotAfter, trust.Thumbprint(e.PublicKey)}
-			if err := printJSON(a.stdout, row); err != nil {
+	if format == formatJSON {
+		for _, e := range entries {
+			line := keyLine{
+				ID:         e.ID,
+				Name:       names[string(e.PublicKey)],
+				Identity:   e.Identity,
+				Roles:      e.Roles,
+				Status:     keyStatus(e).Text,
+				Tools:      e.Tools,
+				Impacts:    e.Impacts,
+				NotAfter:   e.NotAfter,
+				Thumbprint: trust.Thumbprint(e.PublicKey),
+			}
+			if err := printJSON(a.stdout, line); err != nil {
 				return err
 			}
-			continue
 		}
-		table.Add(textCell(e.ID), textCell(names[string(e.PublicKey)]), textCell(e.Identity), textCell(commaList(e.Roles)), status, textCell(keyBounds(e)))
-	}
-	if format == formatJSON {
 		return nil
+	}
+	table := display.NewTable("KID", "NAME", "IDENTITY", "ROLES", "STATUS", "BOUNDS")
+	for _, e := range entries {
+		table.Add(
+			textCell(e.ID),
+			textCell(names[string(e.PublicKey)]),
+			textCell(e.Identity),
+			textCell(commaList(e.Roles)),
+			keyStatus(e),
+			textCell(keyBounds(e)),
+		)
 	}
 	return table.Flush(a.stdout)
 }

@@ -30,7 +30,7 @@ so that the private key never travels.`,
 		Args: cobra.ExactArgs(1),
 	}
 	format := formatFlag(cmd)
-	describe := entryFlags(cmd, "NAME")
+	applyFlags := entryFlags(cmd, "NAME")
 	out := cmd.Flags().String("out", "", "write the key to this `file`, and trust it nowhere yet")
 	newPassphrase := a.newPassphraseFlags(cmd)
 	for _, bound := range []string{"tools", "impacts", "not-after"} {
@@ -38,13 +38,14 @@ so that the private key never travels.`,
 	}
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		name := args[0]
-		entry, err := describe(trust.Entry{Identity: name})
+		entry, err := applyFlags(trust.Entry{Identity: name})
 		if err != nil {
 			return err
 		}
 		var dir statedir.Dir
 		if *out == "" {
-			if dir, err = a.stateDir(); err != nil {
+			dir, err = a.stateDir()
+			if err != nil {
 				return withHint(err, "to make a key for use elsewhere, give --out FILE")
 			}
 		}
@@ -52,12 +53,13 @@ so that the private key never travels.`,
 		if err != nil {
 			return err
 		}
-		_, stop := untilInterrupted(cmd) // finish, so as not to leave a key that nothing trusts
+		_, stop := untilInterrupted(cmd) // outlast a Ctrl-C, which would leave a key that nothing trusts
 		defer stop()
 		if *out != "" {
-			return a.newLooseKey(*format, name, *out, entry, passphrase)
+			return a.newKeyFile(*format, name, *out, entry, passphrase)
 		}
-		if entry, err = dir.AddKey(name, entry, passphrase); err != nil {
+		entry, err = dir.AddKey(name, entry, passphrase)
+		if err != nil {
 			return err
 		}
 		return a.printKeys(*format, dir, entry)
@@ -65,7 +67,8 @@ so that the private key never travels.`,
 	return cmd
 }
 
-func (a *app) newLooseKey(format, name, path string, entry trust.Entry, passphrase []byte) error {
+// newKeyFile makes a key outside the state directory, and prints where it is.
+func (a *app) newKeyFile(format, name, path string, entry trust.Entry, passphrase []byte) error {
 	publicPath := path + ".pub.jwk"
 	entry, err := statedir.WriteKeyPair(name, path, publicPath, entry, passphrase)
 	if errors.Is(err, os.ErrExist) {
@@ -76,13 +79,19 @@ func (a *app) newLooseKey(format, name, path string, entry trust.Entry, passphra
 	}
 	thumbprint := trust.Thumbprint(entry.PublicKey)
 	if format == formatJSON {
-		return printJSON(a.stdout, map[string]string{"kid": entry.ID, "private": path, "public": publicPath, "thumbprint": thumbprint})
+		return printJSON(a.stdout, struct {
+			ID         string `json:"kid"`
+			Private    string `json:"private"`
+			Public     string `json:"public"`
+			Thumbprint string `json:"thumbprint"`
+		}{ID: entry.ID, Private: path, Public: publicPath, Thumbprint: thumbprint})
 	}
-	_, err = fmt.Fprintf(a.stdout, looseKeyReport, display.Line(path), display.Line(publicPath), display.Line(entry.ID), commaList(entry.Roles))
+	_, err = fmt.Fprintf(a.stdout, keyFileReport,
+		display.Line(path), display.Line(publicPath), display.Line(entry.ID), commaList(entry.Roles))
 	return err
 }
 
-const looseKeyReport = `private key  %s
+const keyFileReport = `private key  %s
 public key   %s
 kid          %s
 
@@ -104,7 +113,7 @@ is --key-id, else the JWK's own, else its thumbprint.`,
 		Args: cobra.ExactArgs(1),
 	}
 	format := formatFlag(cmd)
-	describe := entryFlags(cmd, "the JWK's own")
+	applyFlags := entryFlags(cmd, "the JWK's own")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		dir, err := a.stateDir()
 		if err != nil {
@@ -115,7 +124,8 @@ is --key-id, else the JWK's own, else its thumbprint.`,
 			return err
 		}
 		entry.ID = cmp.Or(entry.ID, trust.Thumbprint(entry.PublicKey))
-		if entry, err = describe(entry); err != nil {
+		entry, err = applyFlags(entry)
+		if err != nil {
 			return err
 		}
 		if err := dir.Trust(entry); err != nil {
@@ -133,11 +143,12 @@ func (a *app) readPublicKey(path string) (trust.Entry, error) {
 		return trust.Entry{}, err
 	}
 	file, err := keyfile.Parse(data)
-	if err == nil && file.PublicKey == nil {
-		err = withHint(errors.New("encrypted PKCS#8 hides its public half"), "extract it with openssl pkey -pubout -in FILE")
-	}
 	if err != nil {
 		return trust.Entry{}, fmt.Errorf("%s: %w", inputName(path), err)
+	}
+	if file.PublicKey == nil {
+		return trust.Entry{}, withHint(fmt.Errorf("%s: encrypted PKCS#8 hides its public half", inputName(path)),
+			"extract it with openssl pkey -pubout -in FILE")
 	}
 	return trust.Entry{ID: file.ID, Identity: file.Identity, PublicKey: file.PublicKey}, nil
 }
@@ -154,13 +165,16 @@ func entryFlags(cmd *cobra.Command, defaultIdentity string) func(trust.Entry) (t
 	flags.Var(&notAfter, "not-after", "retire the key at this time (Unix seconds or RFC 3339)")
 	return func(entry trust.Entry) (trust.Entry, error) {
 		if len(*roles) == 0 {
-			return entry, withHint(errors.New("--role is required"), "an authorizer approves calls, an executor runs them, and an observer reports their effects")
+			return entry, withHint(errors.New("--role is required"),
+				"an authorizer approves calls, an executor runs them, and an observer reports their effects")
 		}
 		for _, role := range *roles {
 			entry.Roles = append(entry.Roles, trust.Role(role))
 		}
-		entry.ID, entry.Identity = cmp.Or(*id, entry.ID), cmp.Or(*identity, entry.Identity)
-		entry.Tools, entry.Impacts = *tools, *impacts
+		entry.ID = cmp.Or(*id, entry.ID)
+		entry.Identity = cmp.Or(*identity, entry.Identity)
+		entry.Tools = *tools
+		entry.Impacts = *impacts
 		if !notAfter.IsZero() {
 			statedir.Retire(&entry, notAfter.Unix())
 		}

@@ -27,10 +27,13 @@ The formats text and json both give a JWK. No format prints a private key.`,
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		entry, err := a.trustedEntry(args[0])
 		if err != nil {
-			if _, noFile := os.Stat(args[0]); errors.Is(noFile, os.ErrNotExist) && args[0] != "-" {
+			// The argument is not a kid or a name. Read it as a file, if there is such a file.
+			_, statErr := os.Stat(args[0])
+			if errors.Is(statErr, os.ErrNotExist) && args[0] != "-" {
 				return err
 			}
-			if entry, err = a.readPublicKey(args[0]); err != nil {
+			entry, err = a.readPublicKey(args[0])
+			if err != nil {
 				return err
 			}
 		}
@@ -43,12 +46,14 @@ The formats text and json both give a JWK. No format prints a private key.`,
 			return pem.Encode(a.stdout, &pem.Block{Type: "PUBLIC KEY", Bytes: der})
 		case "ssh":
 			key, err := ssh.NewPublicKey(entry.PublicKey)
-			if err == nil {
-				_, err = a.stdout.Write(ssh.MarshalAuthorizedKey(key))
+			if err != nil {
+				return err
 			}
+			_, err = a.stdout.Write(ssh.MarshalAuthorizedKey(key))
 			return err
+		default:
+			return printJSON(a.stdout, entry.JWK())
 		}
-		return printJSON(a.stdout, entry.JWK())
 	}
 	return cmd
 }

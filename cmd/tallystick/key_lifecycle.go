@@ -30,10 +30,10 @@ Running gateways take up the new key; restart a console or observer that used th
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		name := args[0]
 		dir, err := a.stateDir()
-		if err == nil {
-			err = statedir.CheckKeyName(name)
-		}
 		if err != nil {
+			return err
+		}
+		if err := statedir.CheckKeyName(name); err != nil {
 			return err
 		}
 		file, err := keyfile.Read(dir.KeyPath(name))
@@ -47,7 +47,7 @@ Running gateways take up the new key; restart a console or observer that used th
 		if err != nil {
 			return err
 		}
-		_, stop := untilInterrupted(cmd) // finish, so as not to leave both keys in service
+		_, stop := untilInterrupted(cmd) // outlast a Ctrl-C, which would leave both keys in service
 		defer stop()
 		old, fresh, err := dir.Rotate(name, passphrase, time.Now().Unix())
 		if err != nil {
@@ -84,7 +84,7 @@ included. This is for a stolen key; to stop using a safe one, retire or rotate i
 	return a.keyEditCommand(cmd, func(entry *trust.Entry) { entry.Revoked = true })
 }
 
-// keyEditCommand completes a command that changes a key under each of its ids.
+// keyEditCommand completes a command that changes a key. A key that is trusted under several kids changes under all.
 func (a *app) keyEditCommand(cmd *cobra.Command, change func(*trust.Entry)) *cobra.Command {
 	format := formatFlag(cmd)
 	cmd.Args = cobra.ExactArgs(1)
@@ -113,7 +113,8 @@ func (a *app) keyEditCommand(cmd *cobra.Command, change func(*trust.Entry)) *cob
 		if name, held := dir.KeyNames()[string(changed[0].PublicKey)]; held {
 			a.printHint("to put a new key in its place: tallystick key rotate " + name)
 		}
-		if slices.ContainsFunc(changed, func(e trust.Entry) bool { return e.Revoked && slices.Contains(e.Roles, trust.Executor) }) {
+		isRevokedExecutor := func(e trust.Entry) bool { return e.Revoked && slices.Contains(e.Roles, trust.Executor) }
+		if slices.ContainsFunc(changed, isRevokedExecutor) {
 			a.printHint("if this key signed the ledger last, " + newLedgerHint)
 		}
 		return a.printKeys(*format, dir, changed...)

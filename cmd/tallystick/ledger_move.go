@@ -11,7 +11,7 @@ import (
 	"github.com/tallystick-project/tallystick/trust"
 )
 
-func (a *app) moveCommand() *cobra.Command {
+func (a *app) ledgerMoveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "move URL",
 		Short: "Move the ledger and the approval queue to PostgreSQL",
@@ -31,7 +31,8 @@ run the same command again.`,
 			if err != nil {
 				return err
 			}
-			_, err = fmt.Fprintf(a.stdout, "Moved the ledger (entries: %d). From now on, give that URL as --ledger or TALLYSTICK_LEDGER.\n", head.Size)
+			_, err = fmt.Fprintf(a.stdout,
+				"Moved the ledger (entries: %d). From now on, give that URL as --ledger or TALLYSTICK_LEDGER.\n", head.Size)
 			return err
 		})
 	}

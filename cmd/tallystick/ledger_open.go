@@ -4,20 +4,11 @@ import (
 	"context"
 	"errors"
 
-	"github.com/spf13/cobra"
-
 	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/internal/statedir"
 	"github.com/tallystick-project/tallystick/ledger"
 	"github.com/tallystick-project/tallystick/trust"
 )
-
-func (a *app) ledgerCommands() []*cobra.Command {
-	return []*cobra.Command{
-		a.logCommand(), a.exportCommand(), a.checkpointCommand(),
-		parentCommand("ledger", "Look after the ledger itself", a.moveCommand()),
-	}
-}
 
 // openLedger opens what --ledger names, else the state directory's own ledger. It needs no key, and creates nothing.
 func (a *app) openLedger(ctx context.Context) (*ledger.Ledger, error) {
@@ -30,10 +21,10 @@ func (a *app) openLedger(ctx context.Context) (*ledger.Ledger, error) {
 		location = dir.LedgerPath()
 	}
 	l, err := ledger.Open(ctx, location)
-	switch {
-	case errors.Is(err, ledger.ErrCorrupt):
+	if errors.Is(err, ledger.ErrCorrupt) {
 		return nil, withExit(int(evidence.ExitInvalid), withLedgerHint(err))
-	case err != nil:
+	}
+	if err != nil {
 		return nil, withLedgerHint(err)
 	}
 	if err := l.Ping(ctx); errors.Is(err, ledger.ErrMoved) {
@@ -42,7 +33,7 @@ func (a *app) openLedger(ctx context.Context) (*ledger.Ledger, error) {
 	return l, nil
 }
 
-// startLedger writes the embedded ledger, empty.
+// startLedger creates the state directory's ledger, with no entries.
 func startLedger(ctx context.Context, dir statedir.Dir) error {
 	store, err := dir.Store()
 	if err != nil {
@@ -61,7 +52,8 @@ func startLedger(ctx context.Context, dir statedir.Dir) error {
 
 const (
 	movedHint     = "name its new place with --ledger or TALLYSTICK_LEDGER"
-	newLedgerHint = "stop every gateway and start a new ledger: move ledger.db* out of the state directory, or give an empty database as --ledger"
+	newLedgerHint = "stop every gateway and start a new ledger: " +
+		"move ledger.db* out of the state directory, or give an empty database as --ledger"
 )
 
 // withLedgerHint says what to do about a ledger that cannot be used.
@@ -76,7 +68,8 @@ func withLedgerHint(err error) error {
 	case errors.Is(err, ledger.ErrCorrupt):
 		return withHint(err, "keep it as evidence; then restore a backup, or "+newLedgerHint)
 	case errors.Is(err, ledger.ErrUntrusted):
-		return withHint(err, "if another host wrote it, add that host's gate key with tallystick key trust\nif its key is revoked, "+newLedgerHint)
+		return withHint(err, "if another host wrote it, add that host's gate key with tallystick key trust\n"+
+			"if its key is revoked, "+newLedgerHint)
 	}
 	return err
 }

@@ -27,7 +27,8 @@ func (a *app) listenFlags(cmd *cobra.Command, name, defaultAddress string) *list
 	o := &listenOptions{app: a, name: name}
 	flags := cmd.Flags()
 	flags.StringVar(&o.Address, "listen", defaultAddress, "`address` to serve: PORT on loopback, HOST:PORT or unix:PATH")
-	flags.StringVar(&o.tokenFile, "token-file", "", "`file` with the bearer token, made if missing (default "+name+".token in the state directory)")
+	flags.StringVar(&o.tokenFile, "token-file", "",
+		"`file` with the bearer token, made if missing (default "+name+".token in the state directory)")
 	flags.StringVar(&o.CertFile, "tls-cert", "", "PEM `file` with the TLS certificate and its chain")
 	flags.StringVar(&o.KeyFile, "tls-key", "", "PEM `file` with the certificate's private key")
 	flags.BoolVar(&o.BehindProxy, "behind-proxy", false, "state that clients come through a proxy that provides TLS")
@@ -38,19 +39,21 @@ func (a *app) listenFlags(cmd *cobra.Command, name, defaultAddress string) *list
 	return o
 }
 
-// logger writes to stderr in the chosen format.
+// logger returns the listener's logger, which writes to stderr in the chosen format.
 func (o *listenOptions) logger() *slog.Logger {
-	if o.Log == nil {
+	if o.Log != nil {
+		return o.Log
+	}
+	if *o.logFormat == formatJSON {
+		o.Log = slog.New(slog.NewJSONHandler(o.app.stderr, nil))
+	} else {
 		o.Log = slog.New(slog.NewTextHandler(o.app.stderr, nil))
-		if *o.logFormat == formatJSON {
-			o.Log = slog.New(slog.NewJSONHandler(o.app.stderr, nil))
-		}
 	}
 	return o.Log
 }
 
 // serve listens until ctx ends, then drains.
-func (o *listenOptions) serve(ctx context.Context, handler http.Handler) (err error) {
+func (o *listenOptions) serve(ctx context.Context, handler http.Handler) error {
 	if o.Ready != nil {
 		if err := o.Ready(ctx); err != nil {
 			return fmt.Errorf("every call would be refused: %w", err)
@@ -63,9 +66,11 @@ func (o *listenOptions) serve(ctx context.Context, handler http.Handler) (err er
 		}
 		o.tokenFile = filepath.Join(string(dir), o.name+".token")
 	}
-	if o.Token, err = listener.EnsureToken(o.tokenFile); err != nil {
+	token, err := listener.EnsureToken(o.tokenFile)
+	if err != nil {
 		return err
 	}
+	o.Token = token
 	log := o.logger()
 	l, err := listener.Listen(o.Config)
 	switch {

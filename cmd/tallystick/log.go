@@ -36,8 +36,10 @@ With --follow the order is oldest first, and a call is listed again if its verdi
 		Args: cobra.NoArgs,
 	}
 	var f ledger.Filter
-	var since, until pastFlag
-	format, flags := formatFlag(cmd), cmd.Flags()
+	since := timeFlag{takesDuration: true}
+	until := timeFlag{takesDuration: true}
+	format := formatFlag(cmd)
+	flags := cmd.Flags()
 	decision := choiceFlag(cmd, "decision", "only calls with this decision", "any", string(bridge.Allow), string(bridge.Deny))
 	flags.StringVar(&f.ID, "id", "", "only the call with this authorization `id`")
 	flags.StringVar(&f.Tool, "tool", "", "only tools with this `name`, in which * stands for any text")
@@ -47,21 +49,25 @@ With --follow the order is oldest first, and a call is listed again if its verdi
 	flags.Var(&until, "until", "only calls logged at or before this time, or this long ago")
 	flags.IntVarP(&f.Limit, "limit", "n", 20, "list at most this `number` of past calls")
 	follow := flags.BoolP("follow", "f", false, "go on listing calls as they are logged")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if f.Limit < 1 {
 			return errors.New("--limit must be at least 1")
 		}
-		if f.Since, f.Until = since.seconds(), until.seconds(); *decision != "any" {
+		f.Since = since.orZero()
+		f.Until = until.orZero()
+		if *decision != "any" {
 			f.Decision = bridge.Decision(*decision)
 		}
 		p := &logPrinter{app: a}
-		if err = p.loadVerifier(); err != nil {
+		if err := p.loadVerifier(); err != nil {
 			return err
 		}
-		if p.ledger, err = a.openLedger(cmd.Context()); err != nil {
+		l, err := a.openLedger(cmd.Context())
+		if err != nil {
 			return err
 		}
-		defer p.ledger.Close()
+		defer l.Close()
+		p.ledger = l
 		if *format == formatText {
 			p.table = display.NewTable("TIME", "SERVER", "TOOL", "AUTHORIZATION", "BY", "REPORTED", "OUTCOME", "ID")
 		}
@@ -70,74 +76,62 @@ With --follow the order is oldest first, and a call is listed again if its verdi
 		}
 		ctx, stop := untilInterrupted(cmd)
 		defer stop()
-		if err := p.follow(ctx, f); ctx.Err() == nil {
-			return withLedgerHint(err)
+		err = p.follow(ctx, f)
+		if ctx.Err() != nil {
+			return nil // an interrupt is the normal way to stop following
 		}
-		return nil
+		return withLedgerHint(err)
 	}
 	return cmd
 }
 
-// A pastFlag is a timeFlag that also takes a duration, counted back from now.
-type pastFlag struct{ timeFlag }
-
-func (p *pastFlag) Set(value string) error {
-	if ago, err := time.ParseDuration(value); err == nil && ago > 0 {
-		p.Time = time.Now().Add(-ago)
-	} else if err := p.timeFlag.Set(value); err != nil {
-		return fmt.Errorf("%w, or a duration such as 90m or 48h", err)
-	}
-	return nil
-}
-
-// seconds is 0 only if the flag was not set.
-func (p *pastFlag) seconds() int64 {
-	if p.IsZero() {
-		return 0
-	}
-	return max(p.Unix(), 1)
-}
-
+// A logPrinter judges calls from the ledger, and prints each with its verdict.
 type logPrinter struct {
 	*app
 	ledger   *ledger.Ledger
 	verifier *evidence.Verifier
 	table    *display.Table    // nil for JSON
-	shown    map[string]string // the verdicts printed lately, when following
+	shown    map[string]string // by call id, the verdict and report last printed; nil unless following
 }
 
-// loadVerifier changes nothing if it fails.
+// loadVerifier reads the state directory's trust store and policy. If it fails, p keeps the verifier that it had.
 func (p *logPrinter) loadVerifier() error {
 	dir, store, err := p.stateAndTrust()
 	if err != nil {
 		return err
 	}
 	rules, err := statedir.ReadPolicy(dir.PolicyPath(), policy.Parse)
-	if err == nil {
-		p.verifier = &evidence.Verifier{Trust: store, Policy: rules}
+	if err != nil {
+		return err
 	}
-	return err
+	p.verifier = &evidence.Verifier{Trust: store, Policy: rules}
+	return nil
 }
 
+// list prints at most f.Limit calls, newest first.
 func (p *logPrinter) list(ctx context.Context, f ledger.Filter) error {
 	for left := f.Limit; left > 0; left -= logPage {
 		f.Limit = min(left, logPage)
 		calls, err := p.ledger.Calls(ctx, f)
-		if err == nil && len(calls) == 0 && f.Before == 0 {
+		if err != nil {
+			return err
+		}
+		if len(calls) == 0 && f.Before == 0 {
 			fmt.Fprintln(p.stderr, "No calls match.")
 			return nil
 		}
-		if err == nil {
-			err = p.print(ctx, calls)
-		}
-		if err != nil || len(calls) < f.Limit {
+		if err := p.print(ctx, calls); err != nil {
 			return err
+		}
+		if len(calls) < f.Limit {
+			return nil
 		}
 		f.Before = calls[len(calls)-1].Cursor
 	}
 	return nil
 }
 
+// follow prints past calls oldest first, and then each call as it is logged or observed, until ctx ends.
 func (p *logPrinter) follow(ctx context.Context, f ledger.Filter) error {
 	p.shown = map[string]string{}
 	head, err := p.ledger.Head(ctx)
@@ -145,7 +139,7 @@ func (p *logPrinter) follow(ctx context.Context, f ledger.Filter) error {
 		return err
 	}
 	past := f
-	past.Before, f.After = head.Size+1, head.Size
+	past.Before = head.Size + 1
 	calls, err := p.ledger.Calls(ctx, past)
 	if err != nil {
 		return err
@@ -156,6 +150,7 @@ func (p *logPrinter) follow(ctx context.Context, f ledger.Filter) error {
 			return err
 		}
 	}
+	f.After = head.Size
 	return p.ledger.Follow(ctx, f, func(calls []ledger.Listing) error {
 		_ = p.loadVerifier() // a key may have been rotated; while a file is broken, the last good one will do
 		if len(p.shown) > 100_000 {
@@ -193,18 +188,31 @@ func (p *logPrinter) print(ctx context.Context, calls []ledger.Listing) error {
 	for i, r := range results {
 		c := calls[i]
 		if p.shown != nil {
-			if p.shown[c.ID] == r.Verdict().String()+r.Reported {
+			state := r.Verdict().String() + r.Reported
+			if p.shown[c.ID] == state {
 				continue
 			}
-			p.shown[c.ID] = r.Verdict().String() + r.Reported
+			p.shown[c.ID] = state
 		}
 		line := logLine{
-			c.ID, cmp.Or(r.Time, c.Time), c.Server, cmp.Or(r.Tool, c.Tool), c.Decision, c.Dispatched,
-			r.Authorizer, r.Authorization, r.Successor, r.Reported, r.Outcome, r.Finding,
+			ID:            c.ID,
+			Time:          cmp.Or(r.Time, c.Time),
+			Server:        c.Server,
+			Tool:          cmp.Or(r.Tool, c.Tool),
+			Decision:      c.Decision,
+			Dispatched:    c.Dispatched,
+			Authorizer:    r.Authorizer,
+			Authorization: r.Authorization,
+			Successor:     r.Successor,
+			Reported:      r.Reported,
+			Outcome:       r.Outcome,
+			Finding:       r.Finding,
 		}
 		if p.table != nil {
 			p.table.Add(logCells(line, r)...)
-		} else if err := printJSON(p.stdout, line); err != nil {
+			continue
+		}
+		if err := printJSON(p.stdout, line); err != nil {
 			return err
 		}
 	}
@@ -214,18 +222,20 @@ func (p *logPrinter) print(ctx context.Context, calls []ledger.Listing) error {
 	return p.table.Flush(p.stdout)
 }
 
+// logCells returns a call's row. The verdict goes in the AUTHORIZATION column
+// if the authorization did not verify, and otherwise in the OUTCOME column.
 func logCells(line logLine, r *evidence.Result) []display.Cell {
 	verdict := r.Verdict()
-	word := display.Cell{Text: verdict.String(), Tone: verdictTone(verdict)}
+	verdictCell := display.Cell{Text: verdict.String(), Tone: verdictTone(verdict)}
 	if !verdict.Passed() && verdict != evidence.VerdictContradicted {
-		word.Text += " (" + string(r.Reason) + ")"
+		verdictCell.Text += " (" + string(r.Reason) + ")"
 	}
 	authorization := display.Cell{Text: string(r.Authorization)}
 	outcome := display.Cell{Text: "-", Tone: display.Faint}
 	if r.Authorization != evidence.Verified {
-		authorization = word
+		authorization = verdictCell
 	} else if verdict != evidence.VerdictUnchecked {
-		outcome = word
+		outcome = verdictCell
 	}
 	return []display.Cell{
 		{Text: time.Unix(line.Time, 0).Format(time.DateTime)},

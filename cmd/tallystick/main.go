@@ -23,19 +23,21 @@ func run() int {
 	if err == nil {
 		return 0
 	}
-	code := exitTrouble
-	if exit, ok := errors.AsType[*exitError](err); ok {
-		code, err = exit.code, exit.err
-	}
-	if err != nil {
+	exit, ok := errors.AsType[*exitError](err)
+	if !ok {
 		a.printError(err)
+		return exitTrouble
 	}
-	return code
+	if exit.err != nil {
+		a.printError(exit.err)
+	}
+	return exit.code
 }
 
 func (a *app) printError(err error) {
-	// A database's URL, typed where a file or a command belongs, would be quoted with its password.
-	message := regexp.MustCompile(`(://[^\s:/@]*:)\S*(@)|([?&]\w*password=)[^\s&"]*`).ReplaceAllString(err.Error(), "$1$3…$2")
+	// An error may quote a database URL that was typed where a file or a command belongs. Hide its password.
+	password := regexp.MustCompile(`(://[^\s:/@]*:)\S*(@)|([?&]\w*password=)[^\s&"]*`)
+	message := password.ReplaceAllString(err.Error(), "$1$3…$2")
 	fmt.Fprintln(a.stderr, display.Bad.Paint(a.stderr, "error:"), indented(message))
 	if hinted, ok := errors.AsType[*hintedError](err); ok {
 		a.printHint(hinted.hint)
@@ -46,7 +48,7 @@ func (a *app) printHint(hint string) {
 	fmt.Fprintln(a.stderr, display.Caution.Paint(a.stderr, "hint:"), indented(hint))
 }
 
-// indented escapes a message, and keeps its later lines from passing for messages of their own.
+// indented escapes a message and indents its later lines, so that none can be mistaken for a new message.
 func indented(message string) string {
 	return strings.ReplaceAll(display.Block(strings.TrimSpace(message)), "\n", "\n  ")
 }
@@ -56,7 +58,7 @@ func withExit(code int, err error) error {
 	if code == 0 {
 		return err
 	}
-	return &exitError{code, err}
+	return &exitError{code: code, err: err}
 }
 
 type exitError struct {
@@ -69,7 +71,7 @@ func (e *exitError) Unwrap() error { return e.err }
 
 // withHint adds a line that tells the user what to do about err.
 func withHint(err error, format string, args ...any) error {
-	return &hintedError{err, fmt.Sprintf(format, args...)}
+	return &hintedError{error: err, hint: fmt.Sprintf(format, args...)}
 }
 
 type hintedError struct {

@@ -16,7 +16,7 @@ import (
 	"github.com/tallystick-project/tallystick/internal/textfile"
 )
 
-func (a *app) gatewayCommands() []*cobra.Command {
+func (a *app) mcpCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "mcp [flags] (-- COMMAND... | --upstream URL)",
 		Short: "Stand between an MCP client and its server, and gate every tool call",
@@ -40,16 +40,18 @@ The client speaks on standard input and output, or with --listen over HTTP at /m
 			return err
 		}
 		upstream, remote := server.(*mcp.Upstream)
-		switch {
-		case listen.Address != "" && !remote:
-			return withHint(errors.New("--listen needs --upstream"), "a server that is started by a command has one client, on standard input")
-		case *hold < 0:
+		if listen.Address != "" && !remote {
+			return withHint(errors.New("--listen needs --upstream"),
+				"a server that is started by a command has one client, on standard input")
+		}
+		if *hold < 0 {
 			return errors.New("--hold cannot be negative")
 		}
 		ctx, stop := untilStopped(cmd)
 		defer stop()
 
-		config.Server, config.Logger = cmp.Or(config.Server, server.Name()), listen.logger()
+		config.Server = cmp.Or(config.Server, server.Name())
+		config.Logger = listen.logger()
 		g, err := a.openGate(ctx, config)
 		if err != nil {
 			return err
@@ -65,7 +67,7 @@ The client speaks on standard input and output, or with --listen over HTTP at /m
 		}
 		return withServerHint(gateway.ServeStdio(ctx, server, a.stdin, a.stdout))
 	}
-	return []*cobra.Command{cmd}
+	return cmd
 }
 
 // serverFlags name an MCP server, together with the command's arguments.
@@ -77,11 +79,14 @@ func addServerFlags(cmd *cobra.Command) *serverFlags {
 	f := new(serverFlags)
 	flags := cmd.Flags()
 	flags.SetInterspersed(false) // whatever follows the server's command is its own
-	flags.StringVar(&f.upstream, "upstream", "", "`URL` of a Streamable HTTP server, in place of a command; its bearer token is $"+upstreamTokenVariable)
-	flags.StringVar(&f.headerFile, "upstream-headers", "", "`file` of \"Name: value\" lines to send to the upstream, such as its credentials")
+	flags.StringVar(&f.upstream, "upstream", "",
+		"`URL` of a Streamable HTTP server, in place of a command; its bearer token is $"+upstreamTokenVariable)
+	flags.StringVar(&f.headerFile, "upstream-headers", "",
+		"`file` of \"Name: value\" lines to send to the upstream, such as its credentials")
 	return f
 }
 
+// server returns the server that command starts or, if there is no command, the one at --upstream.
 func (f *serverFlags) server(a *app, command []string) (mcp.Server, error) {
 	switch {
 	case f.upstream == "" && len(command) == 0:
@@ -101,7 +106,8 @@ func (f *serverFlags) server(a *app, command []string) (mcp.Server, error) {
 		if err != nil {
 			return nil, err
 		}
-		if credentials, err = mcp.ParseHeaders(text); err != nil {
+		credentials, err = mcp.ParseHeaders(text)
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", f.headerFile, err)
 		}
 	}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -38,12 +37,15 @@ as evidence. The default key is the gate's, which is not independent of the call
 		}
 		if *callFile != "" {
 			call, err := a.readJSON(*callFile, jcs.SafeIntegers)
-			if *id = (evidence.Object{Bridge: call.Get("bridge")}).AuthorizationID(); *id == "" {
-				err = cmp.Or(err, fmt.Errorf("%s holds no authorized call", inputName(*callFile)))
+			*id = evidence.Object{Bridge: call.Get("bridge")}.AuthorizationID()
+			if *id == "" {
+				if err == nil {
+					err = fmt.Errorf("%s holds no authorized call", inputName(*callFile))
+				}
 				return withHint(err, "--call takes the one object that tallystick authorize prints; name any other call with --id")
 			}
 		}
-		observation, err := a.readJSON(append(args, "-")[0], jcs.SafeIntegers)
+		observation, err := a.readJSON(fileOrStdin(args), jcs.SafeIntegers)
 		if err != nil {
 			return err
 		}

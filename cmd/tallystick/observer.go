@@ -44,9 +44,9 @@ if you give --token-file.`,
 	trustPath := cmd.Flags().String("trust", "", "trust store `file` with the authorizers' keys (default the state directory's)")
 	check := cmd.Flags().Bool("check", false, "only validate the probe file")
 	listen := a.listenFlags(cmd, "observer", "127.0.0.1:7581")
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		server := &observer.Server{Log: listen.logger(), Trust: func() (*trust.Store, error) { return statedir.ReadStore(*trustPath) }}
-		if server.Probes, err = statedir.ReadPolicy(args[0], policy.ParseProbes); err != nil {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		probes, err := statedir.ReadPolicy(args[0], policy.ParseProbes)
+		if err != nil {
 			return err
 		}
 		if *check {
@@ -59,8 +59,15 @@ if you give --token-file.`,
 			}
 			*trustPath = dir.TrustPath()
 		}
-		if server.Signer, err = loadSigner(); err != nil {
+		signer, err := loadSigner()
+		if err != nil {
 			return err
+		}
+		server := &observer.Server{
+			Probes: probes,
+			Signer: signer,
+			Trust:  func() (*trust.Store, error) { return statedir.ReadStore(*trustPath) },
+			Log:    listen.logger(),
 		}
 		err = server.CheckIndependent()
 		if errors.Is(err, observer.ErrNotIndependent) {
@@ -86,12 +93,16 @@ if you give --token-file.`,
 
 func serveObserver(ctx context.Context, listen *listenOptions, server *observer.Server) error {
 	listen.MaxBody = jcs.MaxSize
-	listen.Ready = func(context.Context) error { _, err := server.Trust(); return err }
+	listen.Ready = func(context.Context) error {
+		_, err := server.Trust()
+		return err
+	}
 	if !strings.HasPrefix(listen.Address, "unix:") || listen.tokenFile != "" {
 		return listen.serve(ctx, server)
 	}
-	// The socket's permissions say who may connect, so nobody is given the token.
-	listen.Token, listen.Public = rand.Text(), func(*http.Request) bool { return true }
+	// The socket's permissions decide who may connect. Every route is public, and the listener's token is given to nobody.
+	listen.Token = rand.Text()
+	listen.Public = func(*http.Request) bool { return true }
 	l, err := listener.Listen(listen.Config)
 	if err != nil {
 		return err

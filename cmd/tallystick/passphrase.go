@@ -23,7 +23,7 @@ var errNoTerminal = errors.New("there is no terminal on which to ask for a passp
 func (a *app) askPassphrase(prompt string) ([]byte, error) {
 	input, _ := a.stdin.(*os.File)
 	if input == nil || !display.IsTerminal(input) {
-		// Standard input may be a pipe of data while a person watches.
+		// Standard input may be a pipe while a person is at the terminal. If stderr shows that, open the terminal itself.
 		if !display.IsTerminal(a.stderr) {
 			return nil, errNoTerminal
 		}
@@ -32,7 +32,8 @@ func (a *app) askPassphrase(prompt string) ([]byte, error) {
 			device = "CONIN$"
 		}
 		var err error
-		if input, err = os.OpenFile(device, os.O_RDWR, 0); err != nil {
+		input, err = os.OpenFile(device, os.O_RDWR, 0)
+		if err != nil {
 			return nil, errNoTerminal
 		}
 		defer input.Close()
@@ -58,7 +59,8 @@ func (a *app) askPassphrase(prompt string) ([]byte, error) {
 	case err := <-read:
 		return passphrase, err
 	case <-interrupted.Done():
-		return nil, errors.Join(errors.New("interrupted"), term.Restore(fd, echoing))
+		err := term.Restore(fd, echoing)
+		return nil, errors.Join(errors.New("interrupted"), err)
 	}
 }
 
@@ -80,11 +82,12 @@ func readPassphraseFile(path string) ([]byte, error) {
 	return data, nil
 }
 
-// newPassphraseFlags adds the flags of a command that makes a key. The function
-// that it returns gives the passphrase, or nil for none; without a flag it asks if wanted is set.
+// newPassphraseFlags adds the flags of a command that makes a key. The function that it returns
+// gives the passphrase, or nil for none. If neither flag is given, it asks for one only if wanted is true.
 func (a *app) newPassphraseFlags(cmd *cobra.Command) func(wanted bool) ([]byte, error) {
 	file := passphraseFileFlag(cmd)
-	none := cmd.Flags().Bool("no-passphrase", false, "leave the key unencrypted, for scripts: an agent with a shell could then use it")
+	none := cmd.Flags().Bool("no-passphrase", false,
+		"leave the key unencrypted, for scripts: an agent with a shell could then use it")
 	cmd.MarkFlagsMutuallyExclusive("passphrase-file", "no-passphrase")
 	return func(wanted bool) ([]byte, error) {
 		if *file != "" {
@@ -100,12 +103,16 @@ func (a *app) newPassphraseFlags(cmd *cobra.Command) func(wanted bool) ([]byte, 
 		case err != nil:
 			return nil, err
 		case len(passphrase) == 0:
-			return nil, withHint(errors.New("the passphrase is empty"), "it keeps an agent with a shell from approving its own calls; to go without, give --no-passphrase")
+			return nil, withHint(errors.New("the passphrase is empty"),
+				"it keeps an agent with a shell from approving its own calls; to go without, give --no-passphrase")
 		}
 		again, err := a.askPassphrase("Type it again: ")
-		if err == nil && !bytes.Equal(passphrase, again) {
-			err = errors.New("the two passphrases differ")
+		if err != nil {
+			return nil, err
 		}
-		return passphrase, err
+		if !bytes.Equal(passphrase, again) {
+			return nil, errors.New("the two passphrases differ")
+		}
+		return passphrase, nil
 	}
 }

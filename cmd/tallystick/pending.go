@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tallystick-project/tallystick/gate"
 	"github.com/tallystick-project/tallystick/internal/approval"
 	"github.com/tallystick-project/tallystick/internal/display"
 	"github.com/tallystick-project/tallystick/internal/sqlstore"
@@ -47,7 +48,8 @@ func (a *app) pendingCommand() *cobra.Command {
 	return cmd
 }
 
-// A requestLine is a request in --format json: with Preview in a list, and with the rest alone.
+// A requestLine is a request as --format json prints it. In a list it has a Preview.
+// Shown alone, it has its Declaration, ToolCall and Digest instead.
 type requestLine struct {
 	ID        string `json:"id"`
 	Server    string `json:"server"`
@@ -63,16 +65,23 @@ type requestLine struct {
 }
 
 func (a *app) printRequest(ctx context.Context, l *ledger.Ledger, id, format string) error {
-	r, err := review(ctx, l, id)
+	r, err := gate.Review(ctx, l, id)
 	if err != nil {
-		return err
+		return requestError(id, err)
 	}
 	if format == formatText {
 		return showRequest(a.stdout, r)
 	}
 	return printJSON(a.stdout, requestLine{
-		ID: r.ID, Server: r.Server, Tool: r.Tool, Impact: r.Impact, CreatedAt: r.CreatedAt.Unix(), ExpiresAt: r.ExpiresAt.Unix(),
-		Declaration: r.Declaration, ToolCall: r.ToolCall, Digest: r.Digest,
+		ID:          r.ID,
+		Server:      r.Server,
+		Tool:        r.Tool,
+		Impact:      r.Impact,
+		CreatedAt:   r.CreatedAt.Unix(),
+		ExpiresAt:   r.ExpiresAt.Unix(),
+		Declaration: r.Declaration,
+		ToolCall:    r.ToolCall,
+		Digest:      r.Digest,
 	})
 }
 
@@ -80,7 +89,15 @@ func (a *app) listRequests(requests []sqlstore.Request, format string) error {
 	if format == formatJSON {
 		out := bufio.NewWriter(a.stdout)
 		for _, r := range requests {
-			line := requestLine{ID: r.ID, Server: r.Server, Tool: r.Tool, Impact: r.Impact, CreatedAt: r.CreatedAt, ExpiresAt: r.ExpiresAt, Preview: r.Preview}
+			line := requestLine{
+				ID:        r.ID,
+				Server:    r.Server,
+				Tool:      r.Tool,
+				Impact:    r.Impact,
+				CreatedAt: r.CreatedAt,
+				ExpiresAt: r.ExpiresAt,
+				Preview:   r.Preview,
+			}
 			if err := printJSON(out, line); err != nil {
 				return err
 			}
@@ -93,8 +110,14 @@ func (a *app) listRequests(requests []sqlstore.Request, format string) error {
 	}
 	table := display.NewTable("ID", "SERVER", "TOOL", "IMPACT", "EXPIRES IN", "ARGUMENTS")
 	for _, r := range requests {
-		table.AddText(r.ID, display.Abridge(r.Server, 24), display.Abridge(r.Tool, 40), display.Abridge(r.Impact, 16),
-			roughly(time.Until(time.Unix(r.ExpiresAt, 0))), display.Abridge(r.Preview, 48))
+		table.AddText(
+			r.ID,
+			display.Abridge(r.Server, 24),
+			display.Abridge(r.Tool, 40),
+			display.Abridge(r.Impact, 16),
+			shortDuration(time.Until(time.Unix(r.ExpiresAt, 0))),
+			display.Abridge(r.Preview, 48),
+		)
 	}
 	if err := table.Flush(a.stdout); err != nil {
 		return err

@@ -12,37 +12,37 @@ import (
 	"github.com/tallystick-project/tallystick/pic"
 )
 
+// exitBlocked is for a proposal that PIC's rules refuse.
 const exitBlocked = 1
 
-type picFlags struct {
-	files statedir.PICFiles
-	tool  string
+func addPICFlags(cmd *cobra.Command) *statedir.PICFiles {
+	var files statedir.PICFiles
+	flags := cmd.Flags()
+	flags.StringVar(&files.Keyring, "keyring", "", "PIC keyring `file` (default $PIC_KEYS_PATH, else pic_keys.json)")
+	flags.StringVar(&files.Policy, "pic-policy", "", "PIC policy `file` (default $PIC_POLICY_PATH, else pic_policy.json)")
+	flags.StringVar(&files.EvidenceRoot, "evidence-root", ".", "the `directory` that holds the files of hash evidence")
+	return &files
 }
 
-func addPICFlags(cmd *cobra.Command) *picFlags {
-	var f picFlags
-	cmd.Flags().StringVar(&f.files.Keyring, "keyring", "", "PIC keyring `file` (default $PIC_KEYS_PATH, else pic_keys.json)")
-	cmd.Flags().StringVar(&f.files.Policy, "pic-policy", "", "PIC policy `file` (default $PIC_POLICY_PATH, else pic_policy.json)")
-	cmd.Flags().StringVar(&f.files.EvidenceRoot, "evidence-root", ".", "the `directory` that holds the files of hash evidence")
-	return &f
-}
-
-// verifyProposal returns a *pic.Error if the proposal is blocked.
-func (a *app) verifyProposal(path string, f *picFlags) (*pic.Verified, error) {
-	options, err := f.files.Load()
+// verifyProposal verifies the proposal in a file. Unless tool is empty, the proposal must be for that tool.
+// The error is a *pic.Error if the proposal is blocked.
+func (a *app) verifyProposal(path string, files *statedir.PICFiles, tool string) (*pic.Verified, error) {
+	options, err := files.Load()
 	if err != nil {
 		return nil, err
 	}
-	options.Tool = f.tool
-	proposal, err := a.readJSON(path, jcs.SafeLiterals)
+	options.Tool = tool
+	proposal, readErr := a.readJSON(path, jcs.SafeLiterals)
 	if proposal.IsZero() {
-		return nil, err
+		return nil, readErr
 	}
-	verified, blocked := pic.Verify(proposal, options)
-	if refusal, ok := errors.AsType[*pic.Error](blocked); ok && err != nil {
-		refusal.Message = err.Error() // it has the line
+	// JSON that was read but refused goes to PIC all the same, to get PIC's code
+	// for it. The message is then readErr's, which names the file and the line.
+	verified, err := pic.Verify(proposal, options)
+	if blocked, ok := errors.AsType[*pic.Error](err); ok && readErr != nil {
+		blocked.Message = readErr.Error()
 	}
-	return verified, blocked
+	return verified, err
 }
 
 func (a *app) picVerifyCommand() *cobra.Command {
@@ -56,21 +56,24 @@ Unless they are named, the keyring and the policy are looked for in the working 
   tallystick pic verify proposal.json --tool payments_send --keyring pic_keys.json --evidence-root invoices`,
 		Args: cobra.ExactArgs(1),
 	}
-	f, format := addPICFlags(cmd), formatFlag(cmd)
-	f.files.Dir = "."
-	cmd.Flags().StringVar(&f.tool, "tool", "", "the `name` of the tool that was invoked")
+	files := addPICFlags(cmd)
+	files.Dir = "."
+	format := formatFlag(cmd)
+	tool := cmd.Flags().String("tool", "", "the `name` of the tool that was invoked")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		if err := refuseEmptyFlags(cmd, "tool", "keyring", "pic-policy"); err != nil {
 			return err
 		}
-		verified, err := a.verifyProposal(args[0], f)
+		verified, err := a.verifyProposal(args[0], files, *tool)
 		if blocked, ok := errors.AsType[*pic.Error](err); ok {
 			if *format == formatJSON {
-				return withExit(exitBlocked, printJSON(a.stdout, picVerdict{Blocked: blocked}))
+				err = printJSON(a.stdout, picVerdict{Blocked: blocked})
+			} else {
+				_, err = fmt.Fprintln(a.stdout, display.Bad.Paint(a.stdout, "blocked"), display.Line(blocked.Error()))
 			}
-			_, err = fmt.Fprintln(a.stdout, display.Bad.Paint(a.stdout, "blocked"), display.Line(blocked.Error()))
 			return withExit(exitBlocked, err)
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		digests := verified.Digests()
@@ -84,6 +87,7 @@ Unless they are named, the keyring and the policy are looked for in the working 
 	return cmd
 }
 
+// A picVerdict is what pic verify prints with --format json.
 type picVerdict struct {
 	Allowed bool       `json:"allowed"`
 	Blocked *pic.Error `json:"error,omitzero"`

@@ -29,7 +29,8 @@ instead. Nothing is run, probed or logged. Exit 2 if the policy has a fault.`,
 	format := formatFlag(cmd)
 	tool := cmd.Flags().String("tool", "", "the `name` of the tool that is called")
 	arguments := cmd.Flags().String("args", "{}", "the call's arguments, as `JSON` or @FILE")
-	declaration := cmd.Flags().String("declaration", "{}", "what `JSON` or @FILE the call declares, such as {\"server\": \"files\"} or a PIC proposal")
+	declaration := cmd.Flags().String("declaration", "{}",
+		"what `JSON` or @FILE the call declares, such as {\"server\": \"files\"} or a PIC proposal")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *tool == "" && (cmd.Flags().Changed("args") || cmd.Flags().Changed("declaration")) {
 			return withHint(errors.New("the call has no tool"), "add --tool NAME")
@@ -39,16 +40,19 @@ instead. Nothing is run, probed or logged. Exit 2 if the policy has a fault.`,
 			return err
 		}
 		for _, rule := range p.Unreachable() {
-			fmt.Fprintf(a.stderr, "%s no call can meet %v, because earlier rules take all its tools\n", display.Caution.Paint(a.stderr, "warning:"), rule)
+			fmt.Fprintf(a.stderr, "%s no call can meet %v, because earlier rules take all its tools\n",
+				display.Caution.Paint(a.stderr, "warning:"), rule)
 		}
 		if *tool == "" {
 			return a.listRules(name, p, *format)
 		}
 		call := policy.Call{Tool: *tool}
-		if call.Args, err = a.objectFlag("--args", *arguments); err != nil {
+		call.Args, err = a.objectFlag("--args", *arguments)
+		if err != nil {
 			return err
 		}
-		if call.Declaration, err = a.objectFlag("--declaration", *declaration); err != nil {
+		call.Declaration, err = a.objectFlag("--declaration", *declaration)
+		if err != nil {
 			return err
 		}
 		return a.explainRuling(p.Decide(call), *format)
@@ -56,39 +60,41 @@ instead. Nothing is run, probed or logged. Exit 2 if the policy has a fault.`,
 	return cmd
 }
 
-func (a *app) policyToCheck(args []string) (name string, p *policy.Policy, err error) {
-	switch {
-	case len(args) == 0:
+// policyToCheck reads the policy that the argument names, or else the state directory's. It returns its name too.
+func (a *app) policyToCheck(args []string) (string, *policy.Policy, error) {
+	if len(args) == 0 {
 		dir, err := a.stateDir()
 		if err != nil {
 			return "", nil, err
 		}
-		name = dir.PolicyPath()
-	case args[0] == "-":
-		data, err := a.readInput("-")
-		if err == nil {
-			p, err = policy.Parse("stdin", data)
-		}
-		return "stdin", p, err
-	default:
-		name = args[0]
+		p, err := statedir.ReadPolicy(dir.PolicyPath(), policy.Parse)
+		return dir.PolicyPath(), p, err
 	}
-	p, err = statedir.ReadPolicy(name, policy.Parse)
-	return name, p, err
+	if args[0] == "-" {
+		data, err := a.readInput("-")
+		if err != nil {
+			return "", nil, err
+		}
+		p, err := policy.Parse("stdin", data)
+		return "stdin", p, err
+	}
+	p, err := statedir.ReadPolicy(args[0], policy.Parse)
+	return args[0], p, err
 }
 
 // objectFlag reads a JSON object that is given in place or as @FILE.
 func (a *app) objectFlag(flag, text string) (v jcs.Value, err error) {
+	const hint = `give an object such as '{"path": "/srv/a"}', or @FILE`
 	if path, ok := strings.CutPrefix(text, "@"); ok {
 		v, err = a.readJSON(path, jcs.SafeIntegers)
 	} else {
 		v, err = jcs.Parse([]byte(text))
 	}
-	if err == nil && v.Kind() != jcs.KindObject {
-		err = errors.New("not a JSON object")
-	}
 	if err != nil {
-		return v, withHint(fmt.Errorf("%s: %w", flag, err), `give an object such as '{"path": "/srv/a"}', or @FILE`)
+		return jcs.Value{}, withHint(fmt.Errorf("%s: %w", flag, err), hint)
+	}
+	if v.Kind() != jcs.KindObject {
+		return jcs.Value{}, withHint(fmt.Errorf("%s: not a JSON object", flag), hint)
 	}
 	return v, nil
 }
@@ -108,8 +114,12 @@ type ruleView struct {
 
 func viewRule(rule *policy.Rule) ruleView {
 	view := ruleView{
-		Line: rule.Line, Tools: rule.Tools, Decision: rule.Decision, Impact: rule.Impact,
-		RequireProposal: rule.RequireProposal, Independent: rule.Independent,
+		Line:            rule.Line,
+		Tools:           rule.Tools,
+		Decision:        rule.Decision,
+		Impact:          rule.Impact,
+		RequireProposal: rule.RequireProposal,
+		Independent:     rule.Independent,
 	}
 	if rule.When != nil {
 		view.When = strings.TrimSpace(rule.When.String())
@@ -124,23 +134,25 @@ func viewRule(rule *policy.Rule) ruleView {
 }
 
 func (a *app) listRules(name string, p *policy.Policy, format string) error {
-	table := display.NewTable("LINE", "TOOL", "DECISION", "IMPACT", "OBSERVE", "WHEN")
-	for _, rule := range append(p.Rules(), p.Default()) {
-		view := viewRule(rule)
-		if format == formatJSON {
-			if err := printJSON(a.stdout, view); err != nil {
+	rules := append(p.Rules(), p.Default())
+	if format == formatJSON {
+		for _, rule := range rules {
+			if err := printJSON(a.stdout, viewRule(rule)); err != nil {
 				return err
 			}
-			continue
 		}
-		line, tools := strconv.Itoa(view.Line), display.Abridge(strings.Join(view.Tools, ", "), 40)
+		return nil
+	}
+	table := display.NewTable("LINE", "TOOL", "DECISION", "IMPACT", "OBSERVE", "WHEN")
+	for _, rule := range rules {
+		view := viewRule(rule)
+		line := strconv.Itoa(view.Line)
+		tools := display.Abridge(strings.Join(view.Tools, ", "), 40)
 		if rule == p.Default() {
-			line, tools = "", "(any other)"
+			line = ""
+			tools = "(any other)"
 		}
 		table.AddText(line, tools, string(view.Decision), view.Impact, string(view.Observe), display.Abridge(view.When, 60))
-	}
-	if format == formatJSON {
-		return nil
 	}
 	if err := table.Flush(a.stdout); err != nil {
 		return err
@@ -153,6 +165,7 @@ func (a *app) printValid(name string) error {
 	return err
 }
 
+// explainRuling prints the rules that a call missed, and then the rule that decided it.
 func (a *app) explainRuling(ruling policy.Ruling, format string) error {
 	type miss struct {
 		Line  int    `json:"line"`
@@ -169,7 +182,7 @@ func (a *app) explainRuling(ruling policy.Ruling, format string) error {
 		if m.Err != nil {
 			cause = "its `when` cannot be decided: " + m.Err.Error()
 		}
-		view.Missed = append(view.Missed, miss{m.Rule.Line, cause})
+		view.Missed = append(view.Missed, miss{Line: m.Rule.Line, Cause: cause})
 		fmt.Fprintf(&text, "not %v: %s\n", m.Rule, display.Line(cause))
 	}
 	why := "by " + ruling.Rule.String()
@@ -181,11 +194,15 @@ func (a *app) explainRuling(ruling policy.Ruling, format string) error {
 		return printJSON(a.stdout, view)
 	}
 	fmt.Fprintf(&text, "%s, %s\n", view.Decision, display.Line(why))
-	for _, detail := range [][2]string{{"when", view.When}, {"impact", view.Impact}, {"observe", string(view.Observe)}, {"expect", view.Expect}} {
-		if detail[1] != "" {
-			fmt.Fprintf(&text, "  %-8s %s\n", detail[0], display.Line(detail[1]))
+	detail := func(name, value string) {
+		if value != "" {
+			fmt.Fprintf(&text, "  %-8s %s\n", name, display.Line(value))
 		}
 	}
+	detail("when", view.When)
+	detail("impact", view.Impact)
+	detail("observe", string(view.Observe))
+	detail("expect", view.Expect)
 	if view.RequireProposal {
 		text.WriteString("  It is refused unless it brings a PIC proposal.\n")
 	}

@@ -34,16 +34,18 @@ only as suggestions, in comments.`,
 		}
 		ctx, stop := untilInterrupted(cmd)
 		defer stop()
-		ctx, cancel := context.WithTimeoutCause(ctx, *timeout,
-			withHint(fmt.Errorf("the server did not list its tools within %v", *timeout), "check that this is an MCP server, or raise --timeout"))
+		timedOut := withHint(fmt.Errorf("the server did not list its tools within %v", *timeout),
+			"check that this is an MCP server, or raise --timeout")
+		ctx, cancel := context.WithTimeoutCause(ctx, *timeout, timedOut)
 		defer cancel()
 		tools, err := mcp.ListTools(ctx, server, version(), slog.New(slog.NewTextHandler(a.stderr, nil)))
-		switch {
-		case err != nil:
+		if err != nil {
 			return withServerHint(err)
-		case len(tools) == 0:
+		}
+		if len(tools) == 0 {
 			return errors.New("the server has no tools")
-		case *format == formatText:
+		}
+		if *format == formatText {
 			_, err = io.WriteString(a.stdout, mcp.Draft(tools))
 			return err
 		}

@@ -16,17 +16,27 @@ type progressBar struct {
 }
 
 func (p *progressBar) show(read, judged int) {
-	label, done, total := "reading", read, -1
-	if judged > 0 {
-		label, done, total = "verifying", judged, read
+	judging := judged > 0
+	label := "reading"
+	done := read
+	total := -1 // unknown
+	if judging {
+		label = "verifying"
+		done = judged
+		total = read
 	}
-	if p.bar == nil || p.judging != (total > 0) {
+	if p.bar == nil || p.judging != judging {
 		p.clear()
-		p.judging = total > 0
-		p.bar = progressbar.NewOptions(total, progressbar.OptionSetWriter(p.to), progressbar.OptionSetDescription(label),
-			progressbar.OptionShowCount(), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetSpinnerChangeInterval(0))
+		p.judging = judging
+		p.bar = progressbar.NewOptions(total,
+			progressbar.OptionSetWriter(p.to),
+			progressbar.OptionSetDescription(label),
+			progressbar.OptionShowCount(),
+			progressbar.OptionThrottle(100*time.Millisecond),
+			progressbar.OptionSetSpinnerChangeInterval(0),
+		)
 	}
-	_ = p.bar.Set(done) // a bar that cannot be drawn is no reason to stop
+	_ = p.bar.Set(done) // verification goes on even if the bar cannot be drawn
 }
 
 func (p *progressBar) clear() {

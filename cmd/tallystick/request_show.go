@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -9,28 +8,14 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/spf13/cobra"
 
 	"github.com/tallystick-project/tallystick/gate"
 	"github.com/tallystick-project/tallystick/internal/display"
 	"github.com/tallystick-project/tallystick/jcs"
-	"github.com/tallystick-project/tallystick/ledger"
 )
 
-func (a *app) approvalCommands() []*cobra.Command {
-	return []*cobra.Command{a.pendingCommand(), a.approveCommand(), a.denyCommand()}
-}
-
-func review(ctx context.Context, l *ledger.Ledger, id string) (*gate.Request, error) {
-	r, err := gate.Review(ctx, l, id)
-	return r, requestError(id, err)
-}
-
-// requestError names the request, and says what to do.
+// requestError adds the request's id to an error from reviewing or answering it, and a hint if one applies.
 func requestError(id string, err error) error {
-	if err == nil {
-		return nil
-	}
 	err = fmt.Errorf("request %.80s: %w", id, err)
 	switch {
 	case errors.Is(err, gate.ErrNoRequest):
@@ -68,7 +53,7 @@ func showRequest(w io.Writer, r *gate.Request) error {
 	field("Tool", r.Tool)
 	field("Impact", r.Impact)
 	field("Rule", rule)
-	field("Expires", "in "+roughly(time.Until(r.ExpiresAt)))
+	field("Expires", "in "+shortDuration(time.Until(r.ExpiresAt)))
 	field("Digest", r.Digest.String())
 	if r.Intent != "" {
 		section("In the agent's own words", jcs.Object(jcs.M("intent", jcs.String(r.Intent))))
@@ -88,7 +73,8 @@ func showRequest(w io.Writer, r *gate.Request) error {
 	return err
 }
 
-// showMember writes JSON, or text of several lines behind a margin that it cannot leave.
+// showMember writes a member as JSON. Text of several lines is written as it is, with a
+// margin before each line, so that no line can be mistaken for another member.
 func showMember(out *strings.Builder, name string, value jcs.Value) {
 	fmt.Fprintf(out, "  %s:", display.JSON(jcs.String(name).AppendTo(nil)))
 	if text, _ := value.Text(); strings.Contains(text, "\n") {
@@ -102,10 +88,11 @@ func showMember(out *strings.Builder, name string, value jcs.Value) {
 	fmt.Fprintf(out, " %s\n", shown)
 }
 
-// roughly spells a duration in its largest unit or two.
-func roughly(d time.Duration) string {
+// shortDuration writes a duration as 45s, 12m, 2h or 2h5m.
+func shortDuration(d time.Duration) string {
 	if d < time.Minute {
 		return max(d, 0).Truncate(time.Second).String()
 	}
-	return strings.Replace(strings.TrimSuffix(d.Round(time.Minute).String(), "0s"), "h0m", "h", 1)
+	text := strings.TrimSuffix(d.Round(time.Minute).String(), "0s")
+	return strings.Replace(text, "h0m", "h", 1)
 }

@@ -6,10 +6,12 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/tallystick-project/tallystick/internal/statedir"
+	"github.com/tallystick-project/tallystick/trust"
 )
 
 // app holds what every command shares.
@@ -41,28 +43,33 @@ func (a *app) rootCommand() *cobra.Command {
 		return withHint(err, "see %s --help", cmd.CommandPath())
 	})
 	flags := root.PersistentFlags()
-	flags.StringVar(&a.dirFlag, "dir", "", "state `directory` (default $TALLYSTICK_DIR, else tallystick in your configuration directory)")
-	flags.StringVar(&a.ledgerFlag, "ledger", "", "postgres:// `URL` to use in place of the embedded ledger (default $TALLYSTICK_LEDGER)")
+	flags.StringVar(&a.dirFlag, "dir", "",
+		"state `directory` (default $TALLYSTICK_DIR, else tallystick in your configuration directory)")
+	flags.StringVar(&a.ledgerFlag, "ledger", "",
+		"postgres:// `URL` to use in place of the embedded ledger (default $TALLYSTICK_LEDGER)")
 
-	addGroup(root, "Start:", []*cobra.Command{a.demoCommand()}, a.keyCommands())
-	addGroup(root, "Protect tools:", a.gatewayCommands(), []*cobra.Command{
-		a.serveCommand(), a.hookCommand(), a.observerCommand(),
+	addGroup(root, "Start:", a.demoCommand(), a.initCommand(), a.keyCommand())
+	addGroup(root, "Protect tools:",
+		a.mcpCommand(), a.serveCommand(), a.hookCommand(), a.observerCommand(),
 		parentCommand("policy", "Check and draft the rules that decide calls", a.policyCheckCommand(), a.policyDraftCommand()),
-	})
-	addGroup(root, "Approve:", a.approvalCommands(), a.consoleCommands())
-	addGroup(root, "Audit:", []*cobra.Command{a.verifyCommand()}, a.ledgerCommands())
-	addGroup(root, "Sign and check by hand:", []*cobra.Command{
+	)
+	addGroup(root, "Approve:", a.pendingCommand(), a.approveCommand(), a.denyCommand(), a.consoleCommand())
+	addGroup(root, "Audit:",
+		a.verifyCommand(), a.logCommand(), a.exportCommand(), a.checkpointCommand(),
+		parentCommand("ledger", "Look after the ledger itself", a.ledgerMoveCommand()),
+	)
+	addGroup(root, "Sign and check by hand:",
 		a.authorizeCommand(), a.observeCommand(), a.digestCommand(),
 		parentCommand("pic", "Verify PIC/1.0 action proposals", a.picVerifyCommand()),
 		parentCommand("trace", "Sign and verify TRACE v0.2 records", a.traceSignCommand(), a.traceVerifyCommand()),
-	})
+	)
 	root.AddCommand(a.versionCommand())
 	return root
 }
 
-func addGroup(root *cobra.Command, title string, commands ...[]*cobra.Command) {
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
 	root.AddGroup(&cobra.Group{ID: title, Title: title})
-	for _, cmd := range slices.Concat(commands...) {
+	for _, cmd := range commands {
 		cmd.GroupID = title
 		root.AddCommand(cmd)
 	}
@@ -75,13 +82,27 @@ func parentCommand(use, short string, subcommands ...*cobra.Command) *cobra.Comm
 		Short: short,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 0 {
-				return withHint(fmt.Errorf("unknown command %q for %q", args[0], cmd.CommandPath()), "see %s --help", cmd.CommandPath())
+				err := fmt.Errorf("unknown command %q for %q", args[0], cmd.CommandPath())
+				return withHint(err, "see %s --help", cmd.CommandPath())
 			}
 			return cmd.Help()
 		},
 	}
 	parent.AddCommand(subcommands...)
 	return parent
+}
+
+// stateDir returns the state directory, which must exist.
+func (a *app) stateDir() (statedir.Dir, error) { return statedir.Open(a.dirFlag) }
+
+// stateAndTrust returns the state directory and its trust store.
+func (a *app) stateAndTrust() (statedir.Dir, *trust.Store, error) {
+	dir, err := a.stateDir()
+	if err != nil {
+		return "", nil, err
+	}
+	store, err := dir.Store()
+	return dir, store, err
 }
 
 // ledgerURL is empty when the embedded ledger is to be used.
@@ -92,15 +113,16 @@ func (a *app) ledgerURL() string {
 	return os.Getenv("TALLYSTICK_LEDGER")
 }
 
-// untilInterrupted is for commands with something to finish. A second Ctrl-C ends the process at once.
+// untilInterrupted returns a context that ends at the first Ctrl-C or SIGTERM, so that
+// a command can finish what it has begun. A second signal ends the process at once.
 func untilInterrupted(cmd *cobra.Command, also ...os.Signal) (context.Context, context.CancelFunc) {
 	ctx, stop := signal.NotifyContext(cmd.Context(), append(also, os.Interrupt, syscall.SIGTERM)...)
 	context.AfterFunc(ctx, stop)
 	return ctx, stop
 }
 
-// untilStopped is untilInterrupted for a command with calls to answer and record.
-// A hang-up stops it in the same way, and a closed pipe is only a failed write.
+// untilStopped is untilInterrupted for a command that must live to log the calls in flight.
+// SIGHUP ends the context too, and a write to a closed pipe fails without ending the process.
 func untilStopped(cmd *cobra.Command) (context.Context, context.CancelFunc) {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	if signal.Ignored(syscall.SIGHUP) { // as under nohup

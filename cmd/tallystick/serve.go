@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"errors"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -27,25 +26,15 @@ token that is made on first start. PIC's POST /verify is answered too.`,
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		ctx, stop := untilStopped(cmd)
 		defer stop()
-		config.Server, config.Logger = cmp.Or(config.Server, "api"), listen.logger()
+		config.Server = cmp.Or(config.Server, "api")
+		config.Logger = listen.logger()
 		g, err := a.openGate(ctx, config)
 		if err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, g.Close()) }()
-		return listen.serve(ctx, api.New(g, api.Build{Version: version(), Commit: commit()}, &listen.Config))
+		handler := api.New(g, api.Build{Version: version(), Commit: commit()}, &listen.Config)
+		return listen.serve(ctx, handler)
 	}
 	return cmd
-}
-
-// commit is empty unless the program was built from a checkout.
-func commit() string {
-	if info, ok := debug.ReadBuildInfo(); ok {
-		for _, setting := range info.Settings {
-			if setting.Key == "vcs.revision" {
-				return setting.Value
-			}
-		}
-	}
-	return ""
 }

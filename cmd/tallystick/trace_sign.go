@@ -25,14 +25,16 @@ standard input) in their order, and print it as evidence. A gateway does this by
 	var at timeFlag
 	policyPath := cmd.Flags().String("policy", "", "the policy `file` to record the hash of (default: the state directory's)")
 	cmd.Flags().StringVar(&run.Model, "model", "", "the agent's model, as `provider/name` (default unknown)")
-	cmd.Flags().StringVar(&run.DataClass, "data-class", "", "the most sensitive `class` of data handled, such as internal (default unknown)")
+	cmd.Flags().StringVar(&run.DataClass, "data-class", "",
+		"the most sensitive `class` of data handled, such as internal (default unknown)")
 	cmd.Flags().StringVar(&run.Nonce, "nonce", "", "a verifier's `nonce` to include")
 	cmd.Flags().Var(&at, "at", "the record's time, in Unix seconds or RFC 3339 (default now)")
 	loadSigner := a.signerFlags(cmd, trust.Executor, statedir.GateKey)
 	formatFlag(cmd) // evidence is JSON either way
 
-	cmd.RunE = func(_ *cobra.Command, args []string) (err error) {
-		if run.Calls, err = evidence.AllowedCalls(a.source(append(args, "-")[0])); err != nil {
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		calls, err := evidence.AllowedCalls(a.source(fileOrStdin(args)))
+		if err != nil {
 			return err
 		}
 		if *policyPath == "" {
@@ -46,19 +48,23 @@ standard input) in their order, and print it as evidence. A gateway does this by
 		if err != nil {
 			return err
 		}
-		if run.BinaryDigest, err = executable.Digest(); err != nil {
+		binaryDigest, err := executable.Digest()
+		if err != nil {
 			return err
 		}
 		signer, err := loadSigner()
 		if err != nil {
 			return err
 		}
-		var record evidence.Object
-		run.PolicyHash, run.IssuedAt = rules.Hash(), at.orNow()
-		if record.Trace, record.ToolTranscript, err = trace.Sign(signer, run); err != nil {
+		run.Calls = calls
+		run.PolicyHash = rules.Hash()
+		run.BinaryDigest = binaryDigest
+		run.IssuedAt = at.orNow()
+		record, transcript, err := trace.Sign(signer, run)
+		if err != nil {
 			return err
 		}
-		return printEvidence(a.stdout, record)
+		return printEvidence(a.stdout, evidence.Object{Trace: record, ToolTranscript: transcript})
 	}
 	return cmd
 }

@@ -28,7 +28,8 @@ To check records against the calls that they cite, use tallystick verify.`,
 	}
 	var options trace.Options
 	var at timeFlag
-	trustPath, format := cmd.Flags().String("trust", "", "trust store `file` (default: the state directory's)"), formatFlag(cmd)
+	trustPath := cmd.Flags().String("trust", "", "trust store `file` (default: the state directory's)")
+	format := formatFlag(cmd)
 	cmd.Flags().Var(&at, "at", "judge it at this time, in Unix seconds or RFC 3339 (default now)")
 	cmd.Flags().DurationVar(&options.MaxAge, "max-age", 24*time.Hour, "how old it may be")
 	cmd.Flags().StringVar(&options.Nonce, "nonce", "", "the `nonce` that it must carry")
@@ -47,8 +48,11 @@ To check records against the calls that they cite, use tallystick verify.`,
 		options.Now = at.orNow()
 		source := a.source(args[0])
 		stale := false
-		exit, err := (&evidence.Verifier{Trust: store}).VerifyRecords(source, options, func(r evidence.RecordResult) error {
-			stale = stale || r.Reason == bridge.Reason(trace.Stale)
+		verifier := &evidence.Verifier{Trust: store}
+		exit, err := verifier.VerifyRecords(source, options, func(r evidence.RecordResult) error {
+			if r.Reason == bridge.Reason(trace.Stale) {
+				stale = true
+			}
 			if *format == formatJSON {
 				return printJSON(a.stdout, r)
 			}
@@ -69,7 +73,10 @@ func printRecord(w io.Writer, r evidence.RecordResult, file string) error {
 	if r.State != evidence.Verified && r.Line > 0 {
 		r.Message = fmt.Sprintf("%s:%d: %s", file, r.Line, r.Message)
 	}
-	first := strings.TrimSpace(fmt.Sprint(r.State, " ", r.Reason)) + ": " + display.Line(r.Message)
-	_, err := fmt.Fprintln(w, strings.Join(append([]string{first}, r.Notes...), "\nNote: "))
+	text := strings.TrimSpace(fmt.Sprint(r.State, " ", r.Reason)) + ": " + display.Line(r.Message)
+	for _, note := range r.Notes {
+		text += "\nNote: " + note
+	}
+	_, err := fmt.Fprintln(w, text)
 	return err
 }

@@ -15,13 +15,12 @@ import (
 	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/internal/display"
+	"github.com/tallystick-project/tallystick/internal/door/report"
 	"github.com/tallystick-project/tallystick/internal/merklelog"
 	"github.com/tallystick-project/tallystick/internal/statedir"
 	"github.com/tallystick-project/tallystick/policy"
 	"github.com/tallystick-project/tallystick/trust"
 )
-
-const formatHTML = "html"
 
 type verifyFlags struct {
 	trust, policy, expect, executor, since string
@@ -51,10 +50,12 @@ Exit codes (the smallest that applies):
 	flags := cmd.Flags()
 	flags.StringVar(&f.trust, "trust", "", "trust store `file`")
 	flags.StringVar(&f.policy, "policy", "", "policy `file` that gives each call's predicate")
-	flags.Var(&f.at, "at", "judge everything at this time, in Unix seconds or RFC 3339 (default: when it was provably logged, else now)")
+	flags.Var(&f.at, "at",
+		"judge everything at this time, in Unix seconds or RFC 3339 (default: when it was provably logged, else now)")
 	flags.StringVar(&f.expect, "expect", "", "a `CEL` predicate for every call, in place of the policy's")
 	flags.DurationVar(&f.maxAge, "max-age", bridge.DefaultMaxAge, "how old an observation may be")
-	flags.StringVar(&f.executor, "executor", "", "the `identity` that ran the calls (default: who signed the checkpoint or TRACE record)")
+	flags.StringVar(&f.executor, "executor", "",
+		"the `identity` that ran the calls (default: who signed the checkpoint or TRACE record)")
 	flags.BoolVar(&f.allowSelfObservation, "allow-self-observation", false, "count the executor's own observations")
 	flags.StringVar(&f.since, "since", "", "a checkpoint `file` kept earlier, which the log must extend")
 	format := formatFlag(cmd, formatHTML)
@@ -67,8 +68,15 @@ Exit codes (the smallest that applies):
 		if err != nil {
 			return err
 		}
-		printer := newVerdictPrinter(*format, verifier, commandLine(cmd, files), a.unchecked(verifier, files))
-		summary, err := a.verify(cmd.Context(), verifier, files, printer)
+		var summary *evidence.Summary
+		switch *format {
+		case formatJSON:
+			summary, err = a.verifyAsJSON(cmd.Context(), verifier, files)
+		case formatHTML:
+			summary, err = a.verifyAsHTML(cmd.Context(), verifier, files, commandLine(cmd, files))
+		default:
+			summary, err = a.verifyAsText(cmd.Context(), verifier, files)
+		}
 		if err != nil {
 			return err
 		}
@@ -77,69 +85,60 @@ Exit codes (the smallest that applies):
 	return cmd
 }
 
-// unchecked names the checks that this command line may seem to ask for, and does not.
-func (a *app) unchecked(v *evidence.Verifier, files []string) (notes []string) {
-	if len(files) == 0 && !a.stdinIsTerminal() {
-		notes = append(notes, `this is the ledger; to verify standard input, pass "-"`)
-	}
-	if v.Policy == nil && v.Expect == nil {
-		notes = append(notes, "no effect was checked; say what to expect with --policy or --expect")
-	}
-	return notes
-}
-
-// refuseEmptyFlags keeps an unset shell variable from quietly turning a check off.
-func refuseEmptyFlags(cmd *cobra.Command, names ...string) error {
-	for _, name := range names {
-		if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
-			return fmt.Errorf("--%s is empty", name)
-		}
-	}
-	return nil
-}
-
-func (a *app) verifier(f *verifyFlags) (v *evidence.Verifier, err error) {
+// verifier reads the files that the flags name, and returns the verifier that they describe.
+func (a *app) verifier(f *verifyFlags) (*evidence.Verifier, error) {
 	if f.maxAge < 0 {
 		return nil, errors.New("--max-age must not be negative")
 	}
-	v = &evidence.Verifier{
-		At: f.at.Time, Executor: f.executor, AllowSelfObservation: f.allowSelfObservation,
-		MaxAge: max(f.maxAge, time.Nanosecond), // zero would mean the default
-	}
-	var ownPolicy string
-	if v.Trust, ownPolicy, err = a.trustStore(f.trust); err != nil {
+	store, defaultPolicy, err := a.trustStore(f.trust)
+	if err != nil {
 		return nil, err
 	}
-	if policyPath := cmp.Or(f.policy, ownPolicy); policyPath != "" {
-		if v.Policy, err = statedir.ReadPolicy(policyPath, policy.Parse); err != nil {
+	v := &evidence.Verifier{
+		Trust:                store,
+		At:                   f.at.Time,
+		Executor:             f.executor,
+		AllowSelfObservation: f.allowSelfObservation,
+		MaxAge:               max(f.maxAge, time.Nanosecond), // zero would mean the default
+	}
+	if policyPath := cmp.Or(f.policy, defaultPolicy); policyPath != "" {
+		v.Policy, err = statedir.ReadPolicy(policyPath, policy.Parse)
+		if err != nil {
 			return nil, err
 		}
 	}
 	if f.expect != "" {
-		if v.Expect, err = policy.CompilePredicate(f.expect); err != nil {
+		v.Expect, err = policy.CompilePredicate(f.expect)
+		if err != nil {
 			return nil, fmt.Errorf("--expect: %w", err)
 		}
 	}
 	if f.since != "" {
-		v.Since, err = a.readCheckpoint(f.since, v.Trust)
-	}
-	return v, err
-}
-
-// trustStore loads the store at path or, if that is empty, the state directory's, and then names its policy too.
-func (a *app) trustStore(path string) (store *trust.Store, policyPath string, err error) {
-	if path == "" {
-		dir, err := a.stateDir()
+		v.Since, err = a.readCheckpoint(f.since, store)
 		if err != nil {
-			return nil, "", withHint(err, "to verify someone else's evidence, name the keys that you trust with --trust FILE")
+			return nil, err
 		}
-		path, policyPath = dir.TrustPath(), dir.PolicyPath()
 	}
-	store, err = statedir.ReadStore(path)
-	return store, policyPath, err
+	return v, nil
 }
 
-// readCheckpoint takes either format of the checkpoint command.
+// trustStore reads the store at path. If path is empty it reads the state
+// directory's store, and returns the path of that directory's policy too.
+func (a *app) trustStore(path string) (store *trust.Store, policyPath string, err error) {
+	if path != "" {
+		store, err = statedir.ReadStore(path)
+		return store, "", err
+	}
+	dir, err := a.stateDir()
+	if err != nil {
+		return nil, "", withHint(err, "to verify someone else's evidence, name the keys that you trust with --trust FILE")
+	}
+	store, err = dir.Store()
+	return store, dir.PolicyPath(), err
+}
+
+// readCheckpoint reads either format of the checkpoint command, and checks its signature.
+// It ignores space round each line, which an editor or a mail program may have added.
 func (a *app) readCheckpoint(path string, store *trust.Store) (string, error) {
 	data, err := a.readInput(path)
 	if err != nil {
@@ -158,8 +157,20 @@ func (a *app) readCheckpoint(path string, store *trust.Store) (string, error) {
 	return note.String(), nil
 }
 
-// verifyEvidence verifies the files or, if there are none, the ledger.
-func (a *app) verifyEvidence(ctx context.Context, v *evidence.Verifier, files []string, emit func(*evidence.Result) error) (*evidence.Summary, error) {
+// verifyEvidence verifies the files or, if there are none, the ledger. It gives each call's result to emit.
+func (a *app) verifyEvidence(
+	ctx context.Context, v *evidence.Verifier, files []string, showProgress bool, emit func(*evidence.Result) error,
+) (*evidence.Summary, error) {
+	bar := &progressBar{to: a.stderr}
+	defer bar.clear()
+	tune := tuneForVerifying()
+	v.Progress = func(read, judged int) {
+		tune(read)
+		if showProgress {
+			bar.show(read, judged)
+		}
+	}
+
 	if len(files) == 0 {
 		l, err := a.openLedger(ctx)
 		if err != nil {
@@ -176,7 +187,40 @@ func (a *app) verifyEvidence(ctx context.Context, v *evidence.Verifier, files []
 	return v.Verify(ctx, sources, emit)
 }
 
-// commandLine repeats the check. It leaves out where our own state is, which may hold a password.
+// verifyAsJSON prints a line for each call as it is judged, and then a line with the summary.
+func (a *app) verifyAsJSON(ctx context.Context, v *evidence.Verifier, files []string) (*evidence.Summary, error) {
+	out := bufio.NewWriterSize(a.stdout, 64<<10)
+	// A progress bar would be drawn over lines that go to the same terminal.
+	showProgress := display.IsTerminal(a.stderr) && !display.IsTerminal(a.stdout)
+	summary, err := a.verifyEvidence(ctx, v, files, showProgress, func(r *evidence.Result) error { return printJSON(out, r) })
+	if err != nil {
+		return nil, err
+	}
+	if err := out.Flush(); err != nil {
+		return nil, err
+	}
+	err = printJSON(a.stdout, struct {
+		Summary *evidence.Summary `json:"summary"`
+	}{summary})
+	return summary, err
+}
+
+// verifyAsHTML prints a report, which shows command as the way to repeat the check.
+func (a *app) verifyAsHTML(ctx context.Context, v *evidence.Verifier, files, command []string) (*evidence.Summary, error) {
+	var page report.Report
+	summary, err := a.verifyEvidence(ctx, v, files, display.IsTerminal(a.stderr), func(r *evidence.Result) error {
+		page.Add(r)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	err = page.Write(a.stdout, summary, v, command)
+	return summary, err
+}
+
+// commandLine returns the command that repeats this check. It leaves out
+// --dir and --ledger, which are local to this host and may hold a password.
 func commandLine(cmd *cobra.Command, files []string) []string {
 	line := strings.Fields(cmd.CommandPath())
 	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
@@ -185,27 +229,4 @@ func commandLine(cmd *cobra.Command, files []string) []string {
 		}
 	})
 	return append(line, files...)
-}
-
-func (a *app) verify(ctx context.Context, v *evidence.Verifier, files []string, printer verdictPrinter) (*evidence.Summary, error) {
-	out := bufio.NewWriterSize(a.stdout, 64<<10)
-	bar := &progressBar{to: a.stderr}
-	_, streams := printer.(*jsonPrinter)
-	showBar := display.IsTerminal(a.stderr) && (!streams || !display.IsTerminal(a.stdout))
-	tune := tuneForVerifying()
-	v.Progress = func(read, judged int) {
-		tune(read)
-		if showBar {
-			bar.show(read, judged)
-		}
-	}
-	summary, err := a.verifyEvidence(ctx, v, files, func(r *evidence.Result) error { return printer.call(out, r) })
-	bar.clear()
-	if err == nil {
-		err = out.Flush()
-	}
-	if err == nil {
-		err = printer.finish(a.stdout, summary)
-	}
-	return summary, err
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"slices"
@@ -9,81 +10,77 @@ import (
 
 	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/internal/display"
-	"github.com/tallystick-project/tallystick/internal/door/report"
 )
 
-// A verdictPrinter writes verify's output in one format.
-type verdictPrinter interface {
-	call(io.Writer, *evidence.Result) error
-	finish(io.Writer, *evidence.Summary) error
-}
-
-func newVerdictPrinter(format string, v *evidence.Verifier, command, notes []string) verdictPrinter {
-	switch format {
-	case formatJSON:
-		return &jsonPrinter{}
-	case formatHTML:
-		return &htmlPrinter{verifier: v, command: command}
-	default:
-		return &textPrinter{table: display.NewTable("CALL", "TOOL", "AUTHORIZATION", "RECORD", "OUTCOME", "REASON"), notes: notes}
+// verifyAsText prints a table of calls, what is wrong with them, and a summary.
+func (a *app) verifyAsText(ctx context.Context, v *evidence.Verifier, files []string) (*evidence.Summary, error) {
+	page := &textReport{table: display.NewTable("CALL", "TOOL", "AUTHORIZATION", "RECORD", "OUTCOME", "REASON")}
+	// Point out the checks that this command line may seem to ask for, but does not.
+	if len(files) == 0 && !a.stdinIsTerminal() {
+		page.notes = append(page.notes, `this is the ledger; to verify standard input, pass "-"`)
 	}
-}
-
-type htmlPrinter struct {
-	report   report.Report
-	verifier *evidence.Verifier
-	command  []string
-}
-
-func (p *htmlPrinter) call(_ io.Writer, r *evidence.Result) error {
-	p.report.Add(r)
-	return nil
-}
-
-func (p *htmlPrinter) finish(w io.Writer, s *evidence.Summary) error {
-	return p.report.Write(w, s, p.verifier, p.command)
-}
-
-type jsonPrinter struct{}
-
-func (*jsonPrinter) call(w io.Writer, r *evidence.Result) error { return printJSON(w, r) }
-
-func (*jsonPrinter) finish(w io.Writer, s *evidence.Summary) error {
-	return printJSON(w, map[string]*evidence.Summary{"summary": s})
+	if v.Policy == nil && v.Expect == nil {
+		page.notes = append(page.notes, "no effect was checked; say what to expect with --policy or --expect")
+	}
+	summary, err := a.verifyEvidence(ctx, v, files, display.IsTerminal(a.stderr), func(r *evidence.Result) error {
+		page.add(r)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	err = page.write(a.stdout, summary)
+	return summary, err
 }
 
 // How many calls the table lists. The summary counts all of them.
-const mostPassedRows, mostFailedRows = 50, 200
+const (
+	maxPassedRows = 50
+	maxFailedRows = 200
+)
 
-type textPrinter struct {
+// A textReport gathers results in bounded memory, for verify's text format.
+type textReport struct {
 	table          *display.Table
-	passed, failed int
-	findings       []evidence.Finding
+	passed, failed int                // calls, whether or not the table lists them
+	findings       []evidence.Finding // of the failed calls in the table
 	notes          []string
 }
 
-func (p *textPrinter) call(_ io.Writer, r *evidence.Result) error {
-	if r.Verdict().Passed() {
-		if p.passed++; p.passed > mostPassedRows {
-			return nil
+func (p *textReport) add(r *evidence.Result) {
+	verdict := r.Verdict()
+	if verdict.Passed() {
+		p.passed++
+		if p.passed > maxPassedRows {
+			return
 		}
 	} else {
-		if p.failed++; p.failed > mostFailedRows {
-			return nil
+		p.failed++
+		if p.failed > maxFailedRows {
+			return
 		}
 		p.findings = append(p.findings, r.Finding)
 	}
-	authorization, outcome := display.Cell{Text: string(r.Authorization), Tone: verdictTone(r.Verdict())}, display.Cell{Text: "-"}
+
+	authorization := display.Cell{Text: string(r.Authorization), Tone: verdictTone(verdict)}
+	outcome := display.Cell{Text: "-"}
 	if r.Authorization == evidence.Verified {
-		authorization.Tone, outcome = display.Good, display.Cell{Text: cmp.Or(string(r.Outcome), "successor "+string(r.Successor)), Tone: verdictTone(r.Verdict())}
+		authorization.Tone = display.Good
+		outcome.Text = cmp.Or(string(r.Outcome), "successor "+string(r.Successor))
+		outcome.Tone = verdictTone(verdict)
 	}
 	recorded := "no"
 	if r.Recorded {
 		recorded = "yes"
 	}
-	p.table.Add(display.Cell{Text: display.Abridge(cmp.Or(r.ID, "-"), 40)}, display.Cell{Text: display.Abridge(cmp.Or(r.Tool, "-"), 40)},
-		authorization, display.Cell{Text: recorded}, outcome, display.Cell{Text: string(r.Reason)})
-	return nil
+	p.table.Add(
+		display.Cell{Text: display.Abridge(cmp.Or(r.ID, "-"), 40)},
+		display.Cell{Text: display.Abridge(cmp.Or(r.Tool, "-"), 40)},
+		authorization,
+		display.Cell{Text: recorded},
+		outcome,
+		display.Cell{Text: string(r.Reason)},
+	)
 }
 
 func verdictTone(v evidence.Verdict) display.Tone {
@@ -99,14 +96,17 @@ func verdictTone(v evidence.Verdict) display.Tone {
 	}
 }
 
-func (p *textPrinter) finish(w io.Writer, s *evidence.Summary) error {
+func (p *textReport) write(w io.Writer, s *evidence.Summary) error {
 	var text strings.Builder
 	if s.Calls > 0 {
 		if err := p.table.Flush(w); err != nil {
 			return err
 		}
-		if passed, failed := max(p.passed-mostPassedRows, 0), max(p.failed-mostFailedRows, 0); passed+failed > 0 {
-			fmt.Fprintf(&text, "… and %d more that passed, %d more that did not; --format json lists them all\n", passed, failed)
+		morePassed := max(p.passed-maxPassedRows, 0)
+		moreFailed := max(p.failed-maxFailedRows, 0)
+		if morePassed+moreFailed > 0 {
+			fmt.Fprintf(&text, "… and %d more that passed, %d more that did not; --format json lists them all\n",
+				morePassed, moreFailed)
 		}
 		text.WriteString("\n")
 	}
@@ -139,7 +139,7 @@ func (p *textPrinter) finish(w io.Writer, s *evidence.Summary) error {
 	if s.Exit != evidence.ExitPassed {
 		verdict = display.Bad.Paint(w, "FAILED")
 	}
-	fmt.Fprintf(&text, "%s  %s\n%s\n", verdict, tally(s), display.Line(completeness(s)))
+	fmt.Fprintf(&text, "%s  %s\n%s\n", verdict, describeCounts(s), display.Line(describeCompleteness(s)))
 	for _, note := range append(p.notes, s.Notes...) {
 		fmt.Fprintln(&text, display.Faint.Paint(w, "Note: "+display.Line(note)))
 	}
@@ -147,38 +147,51 @@ func (p *textPrinter) finish(w io.Writer, s *evidence.Summary) error {
 	return err
 }
 
-// tally reads like "3 calls: 2 verified (1 established, 1 contradicted), 1 denied".
-func tally(s *evidence.Summary) string {
-	list := func(labels []string, counts ...int) string {
-		var parts []string
-		for i, count := range counts {
-			if count > 0 {
-				parts = append(parts, fmt.Sprint(count, " ", labels[i]))
-			}
+// describeCounts reads like "3 calls: 2 verified (1 established, 1 contradicted), 1 denied".
+func describeCounts(s *evidence.Summary) string {
+	appendCount := func(list []string, count int, label string) []string {
+		if count == 0 {
+			return list
 		}
-		return strings.Join(parts, ", ")
+		return append(list, fmt.Sprintf("%d %s", count, label))
 	}
-	outcomes := list([]string{"established", "contradicted", "not established", "with a refused successor"},
-		s.Established, s.Contradicted, s.NotEstablished, s.SuccessorRefused)
-	calls := list([]string{"verified (" + outcomes + ")", "invalid", "mismatched", "denied", "blocked", "withheld"},
-		s.Verified, s.Invalid, s.Mismatch, s.Denied, s.Blocked, s.Withheld)
-	return strings.TrimSuffix(counted(s.Calls, "call", "calls")+": "+calls, ": ")
+	var outcomes []string
+	outcomes = appendCount(outcomes, s.Established, "established")
+	outcomes = appendCount(outcomes, s.Contradicted, "contradicted")
+	outcomes = appendCount(outcomes, s.NotEstablished, "not established")
+	outcomes = appendCount(outcomes, s.SuccessorRefused, "with a refused successor")
+
+	var calls []string
+	calls = appendCount(calls, s.Verified, "verified ("+strings.Join(outcomes, ", ")+")")
+	calls = appendCount(calls, s.Invalid, "invalid")
+	calls = appendCount(calls, s.Mismatch, "mismatched")
+	calls = appendCount(calls, s.Denied, "denied")
+	calls = appendCount(calls, s.Blocked, "blocked")
+	calls = appendCount(calls, s.Withheld, "withheld")
+
+	total := pluralize(s.Calls, "call", "calls")
+	if len(calls) == 0 {
+		return total
+	}
+	return total + ": " + strings.Join(calls, ", ")
 }
 
-func completeness(s *evidence.Summary) string {
+// describeCompleteness says how far the evidence proves that no call was left out.
+func describeCompleteness(s *evidence.Summary) string {
 	var entries int64
 	var signers []string
 	for _, log := range s.Logs {
-		if entries += log.Entries; !slices.Contains(signers, log.Executor) {
+		entries += log.Entries
+		if !slices.Contains(signers, log.Executor) {
 			signers = append(signers, log.Executor)
 		}
 	}
-	shown := counted(int(entries), "entry", "entries") + " under a checkpoint signed by " + strings.Join(signers, ", ")
+	shown := pluralize(int(entries), "entry", "entries") + " under a checkpoint signed by " + strings.Join(signers, ", ")
 	if s.Extends != nil {
 		shown += fmt.Sprintf(", which extends the earlier one of size %d", *s.Extends)
 	}
 	if s.Unlogged > 0 {
-		shown += ", and " + counted(s.Unlogged, "object", "objects") + " from outside the log"
+		shown += ", and " + pluralize(s.Unlogged, "object", "objects") + " from outside the log"
 	}
 	switch s.Completeness {
 	case evidence.WholeLog:
@@ -192,7 +205,8 @@ func completeness(s *evidence.Summary) string {
 	}
 }
 
-func counted(n int, one, many string) string {
+// pluralize reads like "1 entry" or "2 entries".
+func pluralize(n int, one, many string) string {
 	if n == 1 {
 		return "1 " + one
 	}

@@ -21,12 +21,34 @@ func version() string {
 	return "(devel)"
 }
 
+// commit is empty unless the program was built from a checkout.
+func commit() string {
+	info, ok := debug.ReadBuildInfo()
+	if !ok {
+		return ""
+	}
+	for _, setting := range info.Settings {
+		if setting.Key == "vcs.revision" {
+			return setting.Value
+		}
+	}
+	return ""
+}
+
 func (a *app) versionCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "version", Short: "Print the version", Example: "  tallystick version --format json", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use:     "version",
+		Short:   "Print the version",
+		Example: "  tallystick version --format json",
+		Args:    cobra.NoArgs,
+	}
 	format := formatFlag(cmd)
 	cmd.RunE = func(*cobra.Command, []string) error {
 		if *format == formatJSON {
-			return printJSON(a.stdout, map[string]string{"version": version(), "go": runtime.Version()})
+			return printJSON(a.stdout, struct {
+				Go      string `json:"go"`
+				Version string `json:"version"`
+			}{Go: runtime.Version(), Version: version()})
 		}
 		_, err := fmt.Fprintf(a.stdout, "tallystick %s (%s, %s/%s)\n", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 		return err
