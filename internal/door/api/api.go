@@ -22,26 +22,29 @@ type server struct {
 // A Build identifies the program to PIC's clients.
 type Build struct{ Version, Commit string }
 
-// New returns the API's handler, and tells the listener that will serve it how to treat its routes.
+// New returns the API's handler. It sets Ready, Public and Health in the config of the listener that will serve it.
 func New(g *gate.Gate, build Build, config *listener.Config) http.Handler {
-	s := &server{g, build}
+	s := &server{gate: g, build: build}
 	mux := http.NewServeMux()
-	mux.Handle("POST /v1/calls", operation(s.ask))
-	mux.Handle("POST /v1/calls/{id}/result", operation(s.report))
-	mux.Handle("GET /v1/calls/{id}/evidence", operation(s.extract))
-	mux.Handle("POST /v1/observations", operation(s.submit))
-	mux.Handle("POST /v1/verify", operation(s.verify))
+	mux.Handle("POST /v1/calls", route(s.postCall))
+	mux.Handle("POST /v1/calls/{id}/result", route(s.postResult))
+	mux.Handle("GET /v1/calls/{id}/evidence", route(s.getEvidence))
+	mux.Handle("POST /v1/observations", route(s.postObservation))
+	mux.Handle("POST /v1/verify", route(s.postVerify))
 	mux.HandleFunc("GET /v1/openapi.yaml", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/yaml")
-		_, _ = w.Write(openAPI) // a client that has gone cannot be told
+		_, _ = w.Write(openAPI) // it fails only if the client has gone
 	})
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
 		listener.Error(w, http.StatusNotFound, "unknown-route", "nothing has this method and path: see GET /v1/openapi.yaml")
 	})
 
-	config.Ready, config.Public, config.Health = g.Ready, isForPIC, http.HandlerFunc(s.servePIC)
+	config.Ready = g.Ready
+	config.Public = isForPIC
+	config.Health = http.HandlerFunc(s.servePIC)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if isForPIC(r) { // the same test that waives the token, so such a request cannot reach the gate
+		// This is the test that waives the token, so a request without a token never reaches mux.
+		if isForPIC(r) {
 			s.servePIC(w, r)
 		} else {
 			mux.ServeHTTP(w, r)

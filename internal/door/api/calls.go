@@ -10,7 +10,6 @@ import (
 	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/gate"
 	"github.com/tallystick-project/tallystick/internal/door/listener"
-	"github.com/tallystick-project/tallystick/jcs"
 )
 
 const (
@@ -31,29 +30,39 @@ type answer struct {
 	Message         string `json:"message,omitzero"`
 }
 
-func (s *server) ask(w http.ResponseWriter, r *http.Request, body []byte) error {
+func (s *server) postCall(w http.ResponseWriter, r *http.Request, body []byte) error {
 	call, err := parseCall(body, r.Header.Values("Idempotency-Key"))
 	if err != nil {
 		return err
 	}
 	permit, err := s.authorize(r.Context(), call)
-	if err == nil {
-		listener.Outcome(r.Context(), "allowed")
-		listener.JSON(w, http.StatusOK, answer{Run: true, Decision: "allowed", AuthorizationID: permit.ID()})
-		return nil
+	if err != nil {
+		return sendRefusal(w, r, err)
 	}
+	listener.Outcome(r.Context(), "allowed")
+	listener.JSON(w, http.StatusOK, answer{Run: true, Decision: "allowed", AuthorizationID: permit.ID()})
+	return nil
+}
+
+// sendRefusal sends err as an answer if it is the gate's decision on a call. It returns any other error.
+func sendRefusal(w http.ResponseWriter, r *http.Request, err error) error {
 	refusal, ok := errors.AsType[*gate.Refusal](err)
 	if !ok {
 		return err
 	}
 	a := answer{
-		Decision: string(refusal.Kind), Repeat: refusal.Repeat, Message: refusal.Message, Code: refusal.Code,
-		AuthorizationID: refusal.AuthorizationID, RequestID: refusal.RequestID,
+		Decision:        string(refusal.Kind),
+		Repeat:          refusal.Repeat,
+		AuthorizationID: refusal.AuthorizationID,
+		RequestID:       refusal.RequestID,
+		Code:            refusal.Code,
+		Message:         refusal.Message,
 	}
 	status := http.StatusConflict
 	switch refusal.Kind {
 	case gate.Repeated:
-		a.Decision, a.Repeat = "allowed", true
+		a.Decision = "allowed"
+		a.Repeat = true
 	case gate.Denied:
 		status = http.StatusForbidden
 	case gate.Pending:
@@ -68,11 +77,12 @@ func (s *server) ask(w http.ResponseWriter, r *http.Request, body []byte) error 
 	return nil
 }
 
-// authorize ends a long poll as pending when the server starts to drain. It lets other calls finish.
+// authorize asks the gate. When the server starts to drain, a call that is waiting
+// for a person is answered as pending at once. Other calls are left to finish.
 func (s *server) authorize(ctx context.Context, call gate.Call) (*gate.Permit, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	watching := false
+	watching := false // OnWait is called repeatedly
 	call.OnWait = func(waiting gate.Waiting) {
 		if watching {
 			return
@@ -81,7 +91,12 @@ func (s *server) authorize(ctx context.Context, call gate.Call) (*gate.Permit, e
 		go func() {
 			select {
 			case <-listener.Draining(ctx):
-				cancel(&gate.Refusal{Kind: gate.Pending, RequestID: waiting.RequestID, ExpiresAt: waiting.ExpiresAt, Message: waiting.Message})
+				cancel(&gate.Refusal{
+					Kind:      gate.Pending,
+					RequestID: waiting.RequestID,
+					ExpiresAt: waiting.ExpiresAt,
+					Message:   waiting.Message,
+				})
 			case <-ctx.Done():
 			}
 		}()
@@ -93,60 +108,74 @@ func (s *server) authorize(ctx context.Context, call gate.Call) (*gate.Permit, e
 	return permit, err
 }
 
+// parseCall reads a call from its body and its Idempotency-Key headers.
 func parseCall(body []byte, keys []string) (gate.Call, error) {
 	call := gate.Call{Detached: true}
 	if len(keys) > 0 {
-		if call.Key = keys[0]; len(keys) > 1 || call.Key == "" || len(call.Key) > maxKeyLength {
-			return call, invalid("Idempotency-Key must be given once, with 1 to %d bytes", maxKeyLength)
+		call.Key = keys[0]
+		if len(keys) > 1 || call.Key == "" || len(call.Key) > maxKeyLength {
+			return gate.Call{}, invalid("Idempotency-Key must be given once, with 1 to %d bytes", maxKeyLength)
 		}
 	}
-	err := eachMember(body, func(m jcs.Member) error {
+	members, err := splitBody(body)
+	if err != nil {
+		return gate.Call{}, err
+	}
+	for _, m := range members {
 		switch m.Name {
 		case "tool":
-			return text(m, &call.Tool)
+			call.Tool, err = stringMember(m)
 		case "server":
-			return text(m, &call.Server)
+			call.Server, err = stringMember(m)
 		case "intent":
-			return text(m, &call.Intent)
+			call.Intent, err = stringMember(m)
 		case "arguments":
 			call.Arguments = m.Value
 		case "wait":
 			seconds, ok := m.Value.Float()
 			if !ok || seconds < 0 || seconds > maxWaitSeconds {
-				return invalid("wait must be a number of seconds from 0 to %d", maxWaitSeconds)
+				return gate.Call{}, invalid("wait must be a number of seconds from 0 to %d", maxWaitSeconds)
 			}
 			call.Hold = time.Duration(seconds * float64(time.Second))
 		default:
-			return unknown(m, "tool, arguments, server, intent and wait")
+			err = unknownMember(m, "tool, arguments, server, intent and wait")
 		}
-		return nil
-	})
-	return call, err
+		if err != nil {
+			return gate.Call{}, err
+		}
+	}
+	return call, nil
 }
 
-func (s *server) report(w http.ResponseWriter, r *http.Request, body []byte) error {
-	var result gate.Result
-	err := eachMember(body, func(m jcs.Member) error {
-		switch m.Name {
-		case "status":
-			return text(m, (*string)(&result.Status))
-		case "result":
-			result.Content = m.Raw
-			return nil
-		}
-		return unknown(m, "status and result")
-	})
+func (s *server) postResult(w http.ResponseWriter, r *http.Request, body []byte) error {
+	members, err := splitBody(body)
 	if err != nil {
 		return err
 	}
-	verdict, err := s.gate.Finish(r.Context(), r.PathValue("id"), result)
-	if err == nil {
-		sendVerdict(w, r, verdict)
+	var result gate.Result
+	for _, m := range members {
+		switch m.Name {
+		case "status":
+			status, err := stringMember(m)
+			if err != nil {
+				return err
+			}
+			result.Status = gate.Status(status)
+		case "result":
+			result.Content = m.Raw
+		default:
+			return unknownMember(m, "status and result")
+		}
 	}
-	return err
+	verdict, err := s.gate.Finish(r.Context(), r.PathValue("id"), result)
+	if err != nil {
+		return err
+	}
+	sendVerdict(w, r, verdict)
+	return nil
 }
 
-func (s *server) submit(w http.ResponseWriter, r *http.Request, body []byte) error {
+func (s *server) postObservation(w http.ResponseWriter, r *http.Request, body []byte) error {
 	observation, err := evidence.ParseObject(body)
 	if err != nil {
 		return invalid("%v", err)
@@ -156,12 +185,13 @@ func (s *server) submit(w http.ResponseWriter, r *http.Request, body []byte) err
 	}
 	verdict, err := s.gate.Submit(r.Context(), observation)
 	if refused, ok := errors.AsType[*bridge.Error](err); ok {
-		return &problem{http.StatusUnprocessableEntity, string(refused.Reason), err.Error()}
+		return &problem{status: http.StatusUnprocessableEntity, reason: string(refused.Reason), message: err.Error()}
 	}
-	if err == nil {
-		sendVerdict(w, r, verdict)
+	if err != nil {
+		return err
 	}
-	return err
+	sendVerdict(w, r, verdict)
+	return nil
 }
 
 func sendVerdict(w http.ResponseWriter, r *http.Request, verdict *gate.Verdict) {
@@ -170,5 +200,5 @@ func sendVerdict(w http.ResponseWriter, r *http.Request, verdict *gate.Verdict) 
 	listener.JSON(w, http.StatusOK, struct {
 		*evidence.Result
 		Notice string `json:"notice,omitzero"`
-	}{result, verdict.Notice})
+	}{Result: result, Notice: verdict.Notice})
 }

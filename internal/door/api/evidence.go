@@ -12,20 +12,20 @@ import (
 	"github.com/tallystick-project/tallystick/ledger"
 )
 
-func (s *server) extract(w http.ResponseWriter, r *http.Request, _ []byte) error {
+func (s *server) getEvidence(w http.ResponseWriter, r *http.Request, _ []byte) error {
 	var extract bytes.Buffer
 	if err := s.gate.Ledger().Extract(r.Context(), &extract, ledger.ExportOptions{}, r.PathValue("id")); err != nil {
 		return err
 	}
 	w.Header().Set("Content-Type", "application/jsonl")
 	w.Header().Set("Cache-Control", "no-store")
-	_, _ = extract.WriteTo(w) // a client that has gone cannot be told
+	_, _ = extract.WriteTo(w) // it fails only if the client has gone
 	return nil
 }
 
-// verify streams its reply, which can be far longer than the evidence. The
-// summary comes last, so a reply that is cut short is not JSON and passes nothing.
-func (s *server) verify(w http.ResponseWriter, r *http.Request, body []byte) error {
+// postVerify streams its reply, which can be far longer than the evidence. The summary
+// comes last, so a reply that is cut short is not JSON, and cannot be read as a pass.
+func (s *server) postVerify(w http.ResponseWriter, r *http.Request, body []byte) error {
 	if r.URL.RawQuery != "" {
 		return invalid("this request takes no options: it uses the server's trust store, policy and clock")
 	}
@@ -36,20 +36,26 @@ func (s *server) verify(w http.ResponseWriter, r *http.Request, body []byte) err
 	w.Header().Set("Content-Type", "application/json; charset=utf-8")
 	out := bufio.NewWriter(w) // it keeps its first error for Flush
 	_, _ = out.WriteString(`{"calls":[`)
-	separator := ""
-	summary, err := verifier.Verify(r.Context(), []evidence.Source{{Name: "body", Reader: bytes.NewReader(body)}}, func(result *evidence.Result) error {
-		_, _ = out.WriteString(separator)
-		separator = ","
+	started := false // part of the reply may have been sent
+	sources := []evidence.Source{{Name: "body", Reader: bytes.NewReader(body)}}
+	summary, err := verifier.Verify(r.Context(), sources, func(result *evidence.Result) error {
+		if started {
+			_, _ = out.WriteString(",")
+		}
+		started = true
 		return json.MarshalWrite(out, result, jsontext.AllowInvalidUTF8(true))
 	})
-	if err != nil && separator == "" {
+	if err != nil && !started {
 		return err
 	}
+	if err != nil {
+		panic(http.ErrAbortHandler) // it is too late for an error status, so break the connection
+	}
 	_, _ = out.WriteString(`],"summary":`)
-	if err != nil || json.MarshalWrite(out, summary, jsontext.AllowInvalidUTF8(true)) != nil {
+	if err := json.MarshalWrite(out, summary, jsontext.AllowInvalidUTF8(true)); err != nil {
 		panic(http.ErrAbortHandler)
 	}
 	_, _ = out.WriteString("}\n")
-	_ = out.Flush() // a client that has gone cannot be told
+	_ = out.Flush() // it fails only if the client has gone
 	return nil
 }

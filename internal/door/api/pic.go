@@ -23,11 +23,19 @@ const (
 	picMaxRequestID = 128
 )
 
+// A picVerdict is the reply to POST /verify, and to any request with a bad X-Request-ID.
 type picVerdict struct {
 	Allowed   bool       `json:"allowed"`
 	Error     *pic.Error `json:"error"`
 	EvalMS    int64      `json:"eval_ms"`
 	RequestID string     `json:"request_id"`
+}
+
+// A picStatus is the reply to GET /health, and to a request for no route.
+type picStatus struct {
+	Error     string `json:"error,omitzero"`
+	RequestID string `json:"request_id"`
+	Status    string `json:"status,omitzero"`
 }
 
 func picPath(r *http.Request) string { return strings.TrimRight(r.URL.Path, "/") }
@@ -40,39 +48,43 @@ func picInvalid(message string) *pic.Error {
 func (s *server) servePIC(w http.ResponseWriter, r *http.Request) {
 	id, err := picRequestID(r)
 	w.Header().Set("X-Request-ID", id)
-	reply := func(status int, name, value string) {
-		listener.JSON(w, status, map[string]string{name: value, "request_id": id})
-	}
-	route := strings.Replace(r.Method, http.MethodHead, http.MethodGet, 1) + " " + picPath(r)
-	switch {
-	case err != nil:
+	if err != nil {
 		listener.JSON(w, http.StatusBadRequest, picVerdict{Error: picInvalid(err.Error()), RequestID: id})
-	case route == "POST /verify":
-		r.Pattern = route
+		return
+	}
+	method := r.Method
+	if method == http.MethodHead {
+		method = http.MethodGet
+	}
+	pattern := method + " " + picPath(r)
+	switch {
+	case pattern == "POST /verify":
+		r.Pattern = pattern
 		s.picVerify(w, r, id)
-	case route == "GET /v1/version":
-		r.Pattern = route
+	case pattern == "GET /v1/version":
+		r.Pattern = pattern
 		listener.JSON(w, http.StatusOK, s.picVersion(id))
-	case route == "GET /health":
-		reply(http.StatusOK, "status", "ok")
+	case pattern == "GET /health":
+		listener.JSON(w, http.StatusOK, picStatus{Status: "ok", RequestID: id})
 	case r.Method == http.MethodGet || r.Method == http.MethodPost:
-		reply(http.StatusNotFound, "error", "Not found")
+		listener.JSON(w, http.StatusNotFound, picStatus{Error: "Not found", RequestID: id})
 	default:
-		reply(http.StatusMethodNotAllowed, "error", "Method not allowed")
+		listener.JSON(w, http.StatusMethodNotAllowed, picStatus{Error: "Method not allowed", RequestID: id})
 	}
 }
 
-// picRequestID returns the client's id, or a fresh one, even with an error.
+// picRequestID returns the client's request id, or a new one if it gave none. With an error, it also returns a new one.
 func picRequestID(r *http.Request) (string, error) {
 	const allowed = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._:-"
 	given := r.Header.Values("X-Request-ID")
 	if len(given) == 0 {
 		return uuid.NewString(), nil
 	}
-	if id := strings.TrimSpace(given[0]); id != "" && len(id) <= picMaxRequestID && strings.Trim(id, allowed) == "" {
-		return id, nil
+	id := strings.TrimSpace(given[0])
+	if id == "" || len(id) > picMaxRequestID || strings.Trim(id, allowed) != "" {
+		return uuid.NewString(), fmt.Errorf("X-Request-ID must be 1 to %d letters, digits or any of . _ : -", picMaxRequestID)
 	}
-	return uuid.NewString(), fmt.Errorf("X-Request-ID must be 1 to %d letters, digits or any of . _ : -", picMaxRequestID)
+	return id, nil
 }
 
 func (s *server) picVerify(w http.ResponseWriter, r *http.Request, id string) {
@@ -83,14 +95,18 @@ func (s *server) picVerify(w http.ResponseWriter, r *http.Request, id string) {
 		return
 	}
 	started := time.Now()
-	err = s.guard(members)
+	err = s.picGuard(members)
 	verdict := picVerdict{Allowed: err == nil, EvalMS: time.Since(started).Milliseconds(), RequestID: id}
-	listener.Outcome(r.Context(), "allowed")
+	outcome := "allowed"
 	if err != nil {
-		blocked, _ := errors.AsType[*pic.Error](err)
-		verdict.Error = cmp.Or(blocked, &pic.Error{Code: "PIC_INTERNAL_ERROR", Message: err.Error()})
-		listener.Outcome(r.Context(), string(verdict.Error.Code))
+		blocked, ok := errors.AsType[*pic.Error](err)
+		if !ok {
+			blocked = &pic.Error{Code: "PIC_INTERNAL_ERROR", Message: err.Error()}
+		}
+		verdict.Error = blocked
+		outcome = string(blocked.Code)
 	}
+	listener.Outcome(r.Context(), outcome)
 	listener.JSON(w, http.StatusOK, verdict)
 }
 
@@ -113,9 +129,10 @@ func picBody(w http.ResponseWriter, r *http.Request) ([]jcs.Member, error) {
 	return members, nil
 }
 
-// guard reads numbers by PIC's rule, which takes 1e21, and blames a value with
-// no canonical form on the side that holds it: the proposal or the live arguments.
-func (s *server) guard(request []jcs.Member) error {
+// picGuard checks the proposal in a request's tool_args against the other arguments. Each argument
+// is parsed on its own, by PIC's rule for numbers (which takes 1e21), so that a value with no
+// canonical form is blamed on the side that holds it: the proposal or the live arguments.
+func (s *server) picGuard(request []jcs.Member) error {
 	var tool string
 	var arguments []byte
 	for _, m := range request {
@@ -146,7 +163,9 @@ func (s *server) guard(request []jcs.Member) error {
 	if err != nil {
 		return err
 	}
-	options.Policy = cmp.Or(options.Policy, &pic.Policy{}) // PIC's bridge always has one
+	if options.Policy == nil {
+		options.Policy = &pic.Policy{} // PIC's bridge always has a policy
+	}
 	_, err = pic.Guard(strings.TrimSpace(tool), proposal, jcs.Object(live...), options)
 	return err
 }
@@ -154,10 +173,15 @@ func (s *server) guard(request []jcs.Member) error {
 func (s *server) picVersion(id string) jcs.Value {
 	field := func(name, value string) jcs.Member { return jcs.M(name, jcs.String(cmp.Or(value, "unknown"))) }
 	return jcs.Object(
-		field("pic_version", "1.0"), field("policy_version", "1.0"), field("pic_protocol_version", "PIC/1.0"),
-		field("impl_name", "tallystick"), field("impl_version", s.build.Version),
-		field("package_version", s.build.Version), field("commit", s.build.Commit),
+		field("pic_version", "1.0"),
+		field("policy_version", "1.0"),
+		field("pic_protocol_version", "PIC/1.0"),
+		field("impl_name", "tallystick"),
+		field("impl_version", s.build.Version),
+		field("package_version", s.build.Version),
+		field("commit", s.build.Commit),
 		jcs.M("supported_modes", jcs.Strings([]string{"canonicalization", "core", "evidence", "trust_sanitization"})),
 		jcs.M("conformance_manifest_ref", jcs.Object(field("path", ""), field("sha256", ""), field("commit", ""))),
-		field("request_id", id))
+		field("request_id", id),
+	)
 }

@@ -12,22 +12,23 @@ import (
 	"github.com/tallystick-project/tallystick/ledger"
 )
 
-// An operation gets the whole body. If it returns an error, it has not replied.
-type operation func(w http.ResponseWriter, r *http.Request, body []byte) error
-
-func (op operation) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	body, ok := listener.ReadBody(w, r)
-	if !ok {
-		return
-	}
-	body = bytes.TrimPrefix(body, []byte("\ufeff")) // as RFC 8259 allows
-	if err := op(w, r, body); err != nil {
-		p := classify(err)
-		if p.status == http.StatusServiceUnavailable {
-			w.Header().Set("Retry-After", "1")
+// route makes a handler of a function that takes the whole body. If the function
+// returns an error it must not have replied, since the error becomes the reply.
+func route(serve func(w http.ResponseWriter, r *http.Request, body []byte) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		body, ok := listener.ReadBody(w, r)
+		if !ok {
+			return
 		}
-		listener.Outcome(r.Context(), p.reason)
-		listener.Error(w, p.status, p.reason, p.message)
+		body = bytes.TrimPrefix(body, []byte("\ufeff")) // RFC 8259 lets a parser ignore a byte order mark
+		if err := serve(w, r, body); err != nil {
+			p := problemOf(err)
+			if p.status == http.StatusServiceUnavailable {
+				w.Header().Set("Retry-After", "1")
+			}
+			listener.Outcome(r.Context(), p.reason)
+			listener.Error(w, p.status, p.reason, p.message)
+		}
 	}
 }
 
@@ -40,51 +41,50 @@ type problem struct {
 func (p *problem) Error() string { return p.message }
 
 func invalid(format string, args ...any) error {
-	return &problem{http.StatusBadRequest, "invalid-request", fmt.Sprintf(format, args...)}
+	return &problem{status: http.StatusBadRequest, reason: "invalid-request", message: fmt.Sprintf(format, args...)}
 }
 
-func classify(err error) *problem {
+// problemOf gives an error its status and reason. An error that it does not know means that the gate is unavailable.
+func problemOf(err error) *problem {
 	if p, ok := errors.AsType[*problem](err); ok {
 		return p
 	}
-	status, reason := http.StatusServiceUnavailable, "unavailable"
-	switch refusal, refused := errors.AsType[*gate.Refusal](err); {
+	message := err.Error()
+	refusal, refused := errors.AsType[*gate.Refusal](err)
+	switch {
 	case errors.Is(err, gate.ErrUnknownCall), errors.Is(err, ledger.ErrNotFound):
-		status, reason = http.StatusNotFound, "unknown-call"
+		return &problem{status: http.StatusNotFound, reason: "unknown-call", message: message}
 	case errors.Is(err, gate.ErrFinished):
-		status, reason = http.StatusConflict, "already-reported"
+		return &problem{status: http.StatusConflict, reason: "already-reported", message: message}
 	case errors.Is(err, gate.ErrKeyReused):
-		status, reason = http.StatusUnprocessableEntity, "key-reused"
+		return &problem{status: http.StatusUnprocessableEntity, reason: "key-reused", message: message}
 	case refused && refusal.Kind == gate.Invalid:
-		status, reason = http.StatusBadRequest, "invalid-request"
+		return &problem{status: http.StatusBadRequest, reason: "invalid-request", message: message}
 	case refused && refusal.Kind == gate.Busy:
-		reason = "busy"
+		return &problem{status: http.StatusServiceUnavailable, reason: "busy", message: message}
+	default:
+		return &problem{status: http.StatusServiceUnavailable, reason: "unavailable", message: message}
 	}
-	return &problem{status, reason, err.Error()}
 }
 
-// eachMember visits the members of a request. Each stands or falls alone, so a result need not have a canonical form.
-func eachMember(body []byte, visit func(jcs.Member) error) error {
+// splitBody returns the members of a request. Each is parsed on its own, so a
+// tool's result that has no canonical form does not make the request invalid.
+func splitBody(body []byte) ([]jcs.Member, error) {
 	members, err := jcs.Split(body)
 	if err != nil {
-		return invalid("the body must be one JSON object: %v", err)
+		return nil, invalid("the body must be one JSON object: %v", err)
 	}
-	for _, m := range members {
-		if err := visit(m); err != nil {
-			return err
-		}
-	}
-	return nil
+	return members, nil
 }
 
-func text(m jcs.Member, into *string) error {
-	var ok bool
-	if *into, ok = m.Value.Text(); !ok {
-		return invalid("%s must be a string of valid Unicode", m.Name)
+func stringMember(m jcs.Member) (string, error) {
+	text, ok := m.Value.Text()
+	if !ok {
+		return "", invalid("%s must be a string of valid Unicode", m.Name)
 	}
-	return nil
+	return text, nil
 }
 
-func unknown(m jcs.Member, known string) error {
+func unknownMember(m jcs.Member, known string) error {
 	return invalid("unknown member %.40q: this request takes %s", m.Name, known)
 }
