@@ -14,22 +14,24 @@ import (
 	"github.com/tallystick-project/tallystick/ledger"
 )
 
-const mostObservations = 10
+const maxObservations = 10
 
+// A callPage is the data of call.html.
 type callPage struct {
 	*evidence.Result
-	Words  *sheet
+	Intent *sheet
 	Sheets []*sheet
 
 	Observations []observation
-	Unlisted     int
+	Unlisted     int // observations beyond maxObservations
 }
 
+// An observation is a judged observation, laid out for the page.
 type observation struct {
 	evidence.JudgedObservation
 	Changes []change
 	Sides   []*sheet // before and after, if they are too long to compare
-	Rest    *sheet
+	Rest    *sheet   // its other members
 }
 
 // A change is one path of an observation's before and after. A side that lacks it is nil.
@@ -38,23 +40,25 @@ type change struct {
 	Before, After *field
 }
 
+// Changed reports whether the two sides differ.
 func (c change) Changed() bool {
 	return c.Before == nil || c.After == nil || c.Before.Text != c.After.Text || c.Before.Kind != c.After.Kind
 }
 
-func (c *Console) evidence(w http.ResponseWriter, r *http.Request) error {
+func (c *Console) serveEvidence(w http.ResponseWriter, r *http.Request) error {
+	id := r.FormValue("id")
 	var extract bytes.Buffer
-	if err := c.config.Ledger.Extract(r.Context(), &extract, ledger.ExportOptions{}, r.FormValue("id")); err != nil {
+	if err := c.config.Ledger.Extract(r.Context(), &extract, ledger.ExportOptions{}, id); err != nil {
 		return err
 	}
 	w.Header().Set("Content-Type", "application/jsonl")
-	w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": r.FormValue("id") + ".jsonl"}))
-	_, _ = extract.WriteTo(w) // a browser that has left needs no telling
+	w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": id + ".jsonl"}))
+	_, _ = extract.WriteTo(w) // it fails only if the browser has gone
 	return nil
 }
 
-// call reads the ledger once, so that what it shows is what it verified.
-func (c *Console) call(w http.ResponseWriter, r *http.Request) error {
+// serveCall reads the ledger once, so that what it shows is what it verified.
+func (c *Console) serveCall(w http.ResponseWriter, r *http.Request) error {
 	v, err := c.config.Verifier()
 	if err != nil {
 		return err
@@ -67,22 +71,33 @@ func (c *Console) call(w http.ResponseWriter, r *http.Request) error {
 		return fmt.Errorf("%w: its index does not match its entries", ledger.ErrCorrupt)
 	}
 
-	p := &callPage{Result: result, Unlisted: max(len(result.Observations)-mostObservations, 0)}
-	m := &sheets{page: "call?id=" + url.QueryEscape(p.ID), query: r.URL.Query(), limit: listSize}
-	p.describeCall(m)
-	for i, o := range result.Observations[:len(result.Observations)-p.Unlisted] {
-		if result.Authorization != evidence.Verified && o.Fault == nil { // nothing can be bound to such a call
+	call := result.Call
+	var none jcs.Value
+	sheets := &sheetBuilder{page: "call?id=" + url.QueryEscape(result.ID), query: r.URL.Query(), limit: listLimit}
+	p := &callPage{Result: result}
+	p.Intent = sheets.build("intent", "The agent's words", call.Declaration.Get("intent"))
+	p.Sheets = []*sheet{
+		sheets.build("arguments", "Arguments", call.Arguments),
+		sheets.build("extra", "Also in the call", unlessEmpty(call.ToolCall.With("name", none).With("arguments", none))),
+		sheets.build("declaration", "Declaration", unlessEmpty(call.Declaration.With("intent", none))),
+	}
+
+	listed := min(len(result.Observations), maxObservations)
+	p.Unlisted = len(result.Observations) - listed
+	for i, o := range result.Observations[:listed] {
+		// No observation can be bound to a call whose authorization did not verify.
+		if result.Authorization != evidence.Verified && o.Fault == nil {
 			o.Fault = &result.Finding
 		}
-		p.Observations = append(p.Observations, describeObservation(o, i+1, m))
+		p.Observations = append(p.Observations, describeObservation(o, i+1, sheets))
 	}
-	if m.err != nil {
-		return m.err
+	if sheets.err != nil {
+		return sheets.err
 	}
 	return c.render(w, http.StatusOK, "call.html", p)
 }
 
-// Tone is that of the authorization alone.
+// Tone returns the tone of the call's authorization, whatever its outcome.
 func (p *callPage) Tone() pages.Tone {
 	if p.Authorization == evidence.Verified {
 		return pages.Good
@@ -90,17 +105,7 @@ func (p *callPage) Tone() pages.Tone {
 	return pages.BadgeOf(p.Verdict()).Tone
 }
 
-func (p *callPage) describeCall(m *sheets) {
-	var none jcs.Value
-	call := p.Call
-	p.Words = m.of("intent", "The agent's words", call.Declaration.Get("intent"))
-	p.Sheets = slices.DeleteFunc([]*sheet{
-		m.of("arguments", "Arguments", call.Arguments),
-		m.of("extra", "Also in the call", unlessEmpty(call.ToolCall.With("name", none).With("arguments", none))),
-		m.of("declaration", "Declaration", unlessEmpty(call.Declaration.With("intent", none))),
-	}, func(s *sheet) bool { return s == nil })
-}
-
+// unlessEmpty returns object, or an absent value if it is empty or invalid.
 func unlessEmpty(object jcs.Value) jcs.Value {
 	if object.Check() != nil || object.Equal(jcs.Object()) {
 		return jcs.Value{}
@@ -108,21 +113,24 @@ func unlessEmpty(object jcs.Value) jcs.Value {
 	return object
 }
 
-func describeObservation(o evidence.JudgedObservation, n int, m *sheets) observation {
-	seen := observation{JudgedObservation: o}
-	rest := o.Seen
-	if before, after := rest.Get("before"), rest.Get("after"); !before.IsZero() && !after.IsZero() {
+// describeObservation lays out the nth observation of a call.
+func describeObservation(judged evidence.JudgedObservation, n int, sheets *sheetBuilder) observation {
+	o := observation{JudgedObservation: judged}
+	rest := judged.Seen
+	before, after := rest.Get("before"), rest.Get("after")
+	if !before.IsZero() && !after.IsZero() {
 		rest = unlessEmpty(rest.With("before", jcs.Value{}).With("after", jcs.Value{}))
-		a, b := m.of(fmt.Sprint("before", n), "Before", before), m.of(fmt.Sprint("after", n), "After", after)
-		if m.err == nil && a.Whole() && b.Whole() {
-			seen.Changes = compare(a.Fields, b.Fields)
+		beforeSheet := sheets.build(fmt.Sprint("before", n), "Before", before)
+		afterSheet := sheets.build(fmt.Sprint("after", n), "After", after)
+		if sheets.err == nil && beforeSheet.Whole() && afterSheet.Whole() {
+			o.Changes = compare(beforeSheet.Fields, afterSheet.Fields)
 		}
-		if seen.Changes == nil {
-			seen.Sides = []*sheet{a, b}
+		if o.Changes == nil {
+			o.Sides = []*sheet{beforeSheet, afterSheet}
 		}
 	}
-	seen.Rest = m.of(fmt.Sprint("observation", n), "", rest)
-	return seen
+	o.Rest = sheets.build(fmt.Sprint("observation", n), "", rest)
+	return o
 }
 
 // compare pairs fields by path. It returns nil if a path is cut short, and so may stand for several.
@@ -133,7 +141,8 @@ func compare(before, after []field) []change {
 	var changes []change
 	index := map[string]int{}
 	for i, f := range before {
-		index[f.Path], changes = i, append(changes, change{Path: f.Path, Before: &before[i]})
+		index[f.Path] = i
+		changes = append(changes, change{Path: f.Path, Before: &before[i]})
 	}
 	for i, f := range after {
 		if j, ok := index[f.Path]; ok {

@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/internal/door/pages"
 	"github.com/tallystick-project/tallystick/ledger"
@@ -53,10 +54,11 @@ func Listen(config Config) (*Console, error) {
 	}
 	c := &Console{config: config, listener: listener, guard: newGuard(listener.Addr().String())}
 	c.templates = pages.Parse(files, template.FuncMap{
-		"script": func() template.JS { return template.JS(script) },
-		"signer": func() string { return cmp.Or(config.Signer.Identity(), config.Signer.ID()) },
-		"local":  func(unix int64) string { return time.Unix(unix, 0).Format(time.DateTime) },
-		"zone":   func() string { return time.Now().Format("MST") },
+		"script":    func() template.JS { return template.JS(script) },
+		"signer":    func() string { return cmp.Or(config.Signer.Identity(), config.Signer.ID()) },
+		"local":     func(unix int64) string { return time.Unix(unix, 0).Format(time.DateTime) },
+		"time_left": timeLeft,
+		"zone":      func() string { return time.Now().Format("MST") },
 	})
 	return c, nil
 }
@@ -67,22 +69,22 @@ func (c *Console) Link() string { return c.guard.newLink(time.Now()) }
 // Serve answers until ctx ends.
 func (c *Console) Serve(ctx context.Context) error {
 	mux := http.NewServeMux()
-	for pattern, page := range map[string]func(http.ResponseWriter, *http.Request) error{
-		"GET /{$}":      c.waiting,
-		"GET /news":     c.news,
-		"GET /request":  c.request,
-		"POST /approve": c.approve,
-		"POST /deny":    c.deny,
-		"GET /history":  c.history,
-		"GET /call":     c.call,
-		"GET /evidence": c.evidence,
-	} {
+	handle := func(pattern string, serve func(http.ResponseWriter, *http.Request) error) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-			if err := page(w, r); err != nil {
-				c.tell(w, r, noticeOf(err))
+			if err := serve(w, r); err != nil {
+				c.sendNotice(w, r, noticeOf(err))
 			}
 		})
 	}
+	handle("GET /{$}", c.serveQueue)
+	handle("GET /news", c.serveQueueUpdate)
+	handle("GET /request", c.serveRequest)
+	handle("POST /approve", func(w http.ResponseWriter, r *http.Request) error { return c.serveAnswer(w, r, bridge.Allow) })
+	handle("POST /deny", func(w http.ResponseWriter, r *http.Request) error { return c.serveAnswer(w, r, bridge.Deny) })
+	handle("GET /history", c.serveHistory)
+	handle("GET /call", c.serveCall)
+	handle("GET /evidence", c.serveEvidence)
+
 	server := &http.Server{
 		Handler:           c.guarded(mux),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
@@ -90,14 +92,15 @@ func (c *Console) Serve(ctx context.Context) error {
 		ReadTimeout:       time.Minute,
 		MaxHeaderBytes:    64 << 10,
 	}
-	defer context.AfterFunc(ctx, func() { server.Close() })()
+	stop := context.AfterFunc(ctx, func() { server.Close() })
+	defer stop()
 	if err := server.Serve(c.listener); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil
 }
 
-// render sends nothing unless the whole page could be made: half a request must not be approved.
+// render sends a page only if all of it could be made, so that nobody approves a request that is half shown.
 func (c *Console) render(w http.ResponseWriter, status int, name string, data any) error {
 	var page bytes.Buffer
 	if err := c.templates.ExecuteTemplate(&page, name, data); err != nil {
@@ -105,6 +108,6 @@ func (c *Console) render(w http.ResponseWriter, status int, name string, data an
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.WriteHeader(status)
-	_, _ = page.WriteTo(w) // a browser that has left needs no telling
+	_, _ = page.WriteTo(w) // it fails only if the browser has gone
 	return nil
 }

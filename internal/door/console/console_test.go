@@ -79,7 +79,7 @@ func TestMalformedRequestDoesNotHideOthers(t *testing.T) {
 
 func TestAllThatIsSignedIsShown(t *testing.T) {
 	f := newFixture(t)
-	call := f.newCall(strings.Repeat("t", longestLabel)+"-tail", "Trust me", amountOf(1))
+	call := f.newCall(strings.Repeat("t", maxLabelLength)+"-tail", "Trust me", amountOf(1))
 	call.ToolCall = call.ToolCall.With("inputResponses", sample.JSON(t, `{"confirm":"yes please"}`))
 	_, _, err := f.queue().Ask(t.Context(), "bank", call.Call(), time.Now().Unix()+3600)
 	testkit.Check(t, err)

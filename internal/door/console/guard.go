@@ -16,9 +16,9 @@ import (
 const LinkLife = 10 * time.Minute
 
 const (
-	cookieName = "tallystick"
-	linkPath   = "/open/"
-	maxForm    = 64 << 10
+	cookieName   = "tallystick"
+	linkPath     = "/open/"
+	maxFormBytes = 64 << 10
 )
 
 // A guard keeps out other users of the machine, and other pages in the browser.
@@ -43,73 +43,89 @@ func (g *guard) origin() string { return "http://" + g.host }
 func (g *guard) newLink(now time.Time) string {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.link, g.linkExpires = rand.Text(), now.Add(LinkLife).Round(0) // by the wall clock, which runs while a laptop sleeps
+	g.link = rand.Text()
+	g.linkExpires = now.Add(LinkLife).Round(0) // Round(0) selects the wall clock, which runs while a laptop sleeps
 	return g.origin() + linkPath + g.link
 }
 
+// spendLink reports whether link is the current one and has not expired. It does so only once for a link.
 func (g *guard) spendLink(link string) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	good := same(link, g.link) && time.Now().Before(g.linkExpires)
-	if good {
-		g.linkExpires = time.Time{}
+	if !sameSecret(link, g.link) || !time.Now().Before(g.linkExpires) {
+		return false
 	}
-	return good
+	g.linkExpires = time.Time{}
+	return true
 }
 
-func same(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
+func sameSecret(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
 
 func (g *guard) inSession(r *http.Request) bool {
 	path, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
 	// Another port can set a cookie of the same name, which must not shut ours out.
-	hasCookie := slices.ContainsFunc(r.CookiesNamed(cookieName), func(c *http.Cookie) bool { return same(c.Value, g.cookie) })
-	return same(path, g.path) && hasCookie
+	isOurs := func(c *http.Cookie) bool { return sameSecret(c.Value, g.cookie) }
+	hasCookie := slices.ContainsFunc(r.CookiesNamed(cookieName), isOurs)
+	return sameSecret(path, g.path) && hasCookie
 }
 
-// fromOwnPage refuses other ports too, which SameSite takes for the same site.
+// fromOwnPage reports whether r comes from the console's own page or the address bar.
+// SameSite alone is not enough, since it takes another port for the same site.
 func (g *guard) fromOwnPage(r *http.Request) bool {
 	if site := r.Header.Get("Sec-Fetch-Site"); site != "" && site != "same-origin" && site != "none" {
 		return false
 	}
 	origin := r.Header.Get("Origin")
-	return origin == g.origin() || origin == "" && r.Method == http.MethodGet
+	if origin == "" {
+		return r.Method == http.MethodGet
+	}
+	return origin == g.origin()
 }
 
+// guarded serves links, and passes to session only the requests of a browser that a link has admitted.
 func (c *Console) guarded(session http.Handler) http.Handler {
 	g := c.guard
-	session = http.MaxBytesHandler(http.StripPrefix("/"+g.path, session), maxForm)
-	headers := map[string]string{
-		"Content-Security-Policy": pages.Policy() + "; script-src " + pages.Source(script) +
-			"; connect-src 'self'; form-action 'self'; frame-ancestors 'none'",
-		"X-Frame-Options":              "DENY",
-		"X-Content-Type-Options":       "nosniff",
-		"Referrer-Policy":              "same-origin", // no-referrer would blank the Origin of our own forms
-		"Cross-Origin-Opener-Policy":   "same-origin",
-		"Cross-Origin-Resource-Policy": "same-origin",
-		"Cache-Control":                "no-store",
-	}
+	session = http.MaxBytesHandler(http.StripPrefix("/"+g.path, session), maxFormBytes)
+	contentPolicy := pages.Policy() + "; script-src " + pages.Source(script) +
+		"; connect-src 'self'; form-action 'self'; frame-ancestors 'none'"
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		for name, value := range headers {
-			w.Header().Set(name, value)
-		}
+		header := w.Header()
+		header.Set("Content-Security-Policy", contentPolicy)
+		header.Set("X-Frame-Options", "DENY")
+		header.Set("X-Content-Type-Options", "nosniff")
+		header.Set("Referrer-Policy", "same-origin") // no-referrer would blank the Origin of our own forms
+		header.Set("Cross-Origin-Opener-Policy", "same-origin")
+		header.Set("Cross-Origin-Resource-Policy", "same-origin")
+		header.Set("Cache-Control", "no-store")
+
 		refuse := func(title string) {
-			c.tell(w, r, &notice{
-				Status: http.StatusForbidden, Tone: pages.Stopped, Title: title,
-				Text: "For a new link, press Enter in the terminal where tallystick console runs.",
+			c.sendNotice(w, r, &notice{
+				Status: http.StatusForbidden,
+				Tone:   pages.Stopped,
+				Title:  title,
+				Text:   "For a new link, press Enter in the terminal where tallystick console runs.",
 			})
 		}
 		link, isLink := strings.CutPrefix(r.URL.Path, linkPath)
 		switch {
 		case r.Host != g.host:
 			refuse("This is not the console's address")
-		case isLink && (r.Method != http.MethodGet || !g.spendLink(link)):
-			refuse("This link has been used, or has expired")
 		case isLink:
+			if r.Method != http.MethodGet || !g.spendLink(link) {
+				refuse("This link has been used, or has expired")
+				return
+			}
 			home := "/" + g.path + "/"
-			http.SetCookie(w, &http.Cookie{Name: cookieName, Value: g.cookie, Path: home, HttpOnly: true, SameSite: http.SameSiteStrictMode})
-			// After a redirect, a browser that came from another site would hold a strict cookie back.
-			w.Header().Set("Refresh", "0; url="+home)
-			c.tell(w, r, &notice{Status: http.StatusOK, Tone: pages.Good, Title: "Opening the console"})
+			http.SetCookie(w, &http.Cookie{
+				Name:     cookieName,
+				Value:    g.cookie,
+				Path:     home,
+				HttpOnly: true,
+				SameSite: http.SameSiteStrictMode,
+			})
+			// Refresh instead of redirecting: after a redirect, a browser that came from another site withholds a strict cookie.
+			header.Set("Refresh", "0; url="+home)
+			c.sendNotice(w, r, &notice{Status: http.StatusOK, Tone: pages.Good, Title: "Opening the console"})
 		case !g.fromOwnPage(r):
 			refuse("Another page cannot use the console")
 		case !g.inSession(r):

@@ -2,7 +2,6 @@ package console
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -18,16 +17,17 @@ import (
 
 const (
 	callsOnPage = 50
-	mostJudged  = 1000 // for one page: a verdict is not stored, so finding one means judging each call
+	maxJudged   = 1000 // for one page: a verdict is not stored, so finding one means judging each call
 
 	anyFailure = "Any failure"
 )
 
+// A historyPage is the data of history.html.
 type historyPage struct {
 	Query         url.Values
 	Filtered      bool
 	Rows          []historyRow
-	Judged        int
+	Judged        int    // calls that were judged to find the rows
 	Newest, Older string // addresses, if there are such pages
 }
 
@@ -48,27 +48,38 @@ func (*historyPage) Choices() []string {
 
 func parseFilter(query url.Values) (ledger.Filter, error) {
 	text := func(name string) string { return strings.TrimSpace(query.Get(name)) }
-	f := ledger.Filter{Search: text("search"), Tool: text("tool"), Server: text("server"), Decision: bridge.Decision(text("decision"))}
-	var faults [3]error
-	var day time.Time
+	malformed := badRequest("A date must read like 2027-01-31, and a page's position must be a number.")
+	f := ledger.Filter{
+		Search:   text("search"),
+		Tool:     text("tool"),
+		Server:   text("server"),
+		Decision: bridge.Decision(text("decision")),
+	}
 	if since := text("since"); since != "" {
-		day, faults[0] = time.ParseInLocation(time.DateOnly, since, time.Local)
+		day, err := time.ParseInLocation(time.DateOnly, since, time.Local)
+		if err != nil {
+			return ledger.Filter{}, malformed
+		}
 		f.Since = day.Unix()
 	}
 	if until := text("until"); until != "" {
-		day, faults[1] = time.ParseInLocation(time.DateOnly, until, time.Local)
-		f.Until = day.AddDate(0, 0, 1).Unix() - 1
+		day, err := time.ParseInLocation(time.DateOnly, until, time.Local)
+		if err != nil {
+			return ledger.Filter{}, malformed
+		}
+		f.Until = day.AddDate(0, 0, 1).Unix() - 1 // the last second of that day
 	}
 	if before := text("before"); before != "" {
-		f.Before, faults[2] = strconv.ParseInt(before, 10, 64)
-	}
-	if errors.Join(faults[:]...) != nil {
-		return f, badRequest("A date must read like 2027-01-31, and a page's position must be a number.")
+		cursor, err := strconv.ParseInt(before, 10, 64)
+		if err != nil {
+			return ledger.Filter{}, malformed
+		}
+		f.Before = cursor
 	}
 	return f, nil
 }
 
-func (c *Console) history(w http.ResponseWriter, r *http.Request) error {
+func (c *Console) serveHistory(w http.ResponseWriter, r *http.Request) error {
 	query := r.URL.Query()
 	filter, err := parseFilter(query)
 	if err != nil {
@@ -76,12 +87,20 @@ func (c *Console) history(w http.ResponseWriter, r *http.Request) error {
 	}
 	query.Del("before")
 	verdict := query.Get("verdict")
-	p := &historyPage{Query: query, Filtered: verdict != "" || filter != ledger.Filter{Before: filter.Before}}
+	unfiltered := ledger.Filter{Before: filter.Before}
+	p := &historyPage{Query: query, Filtered: verdict != "" || filter != unfiltered}
 	if filter.Before != 0 {
 		p.Newest = "history?" + query.Encode()
 	}
 	next, err := c.findCalls(r.Context(), p, filter, func(v evidence.Verdict) bool {
-		return verdict == "" || verdict == pages.BadgeOf(v).Label || verdict == anyFailure && !v.Passed()
+		switch verdict {
+		case "":
+			return true
+		case anyFailure:
+			return !v.Passed()
+		default:
+			return verdict == pages.BadgeOf(v).Label
+		}
 	})
 	if err != nil {
 		return err
@@ -94,13 +113,15 @@ func (c *Console) history(w http.ResponseWriter, r *http.Request) error {
 }
 
 // findCalls fills the page, and returns the cursor of the next one if there is any.
-func (c *Console) findCalls(ctx context.Context, p *historyPage, filter ledger.Filter, wanted func(evidence.Verdict) bool) (next int64, err error) {
+func (c *Console) findCalls(
+	ctx context.Context, p *historyPage, filter ledger.Filter, wanted func(evidence.Verdict) bool,
+) (next int64, err error) {
 	v, err := c.config.Verifier()
 	if err != nil {
 		return 0, err
 	}
 	filter.Limit = callsOnPage + 1 // the extra one shows that there are more
-	for len(p.Rows) < callsOnPage && p.Judged < mostJudged {
+	for len(p.Rows) < callsOnPage && p.Judged < maxJudged {
 		calls, err := c.config.Ledger.Calls(ctx, filter)
 		if err != nil {
 			return 0, err
@@ -117,8 +138,11 @@ func (c *Console) findCalls(ctx context.Context, p *historyPage, filter ledger.F
 			if len(p.Rows) == callsOnPage {
 				return filter.Before, nil
 			}
-			if filter.Before, p.Judged = calls[i].Cursor, p.Judged+1; wanted(result.Verdict()) {
-				p.Rows = append(p.Rows, historyRow{result, calls[i], c.preview(ctx, calls[i].ID)})
+			call := calls[i]
+			filter.Before = call.Cursor
+			p.Judged++
+			if wanted(result.Verdict()) {
+				p.Rows = append(p.Rows, historyRow{Result: result, Listing: call, Arguments: c.preview(ctx, call.ID)})
 			}
 		}
 		if len(calls) < filter.Limit {
@@ -128,7 +152,7 @@ func (c *Console) findCalls(ctx context.Context, p *historyPage, filter ledger.F
 	return filter.Before, nil
 }
 
-// preview helps to tell calls apart. An entry that cannot be read has none, and its verdict says why.
+// preview returns the start of a call's arguments. It is empty if the entry cannot be read, as the verdict then explains.
 func (c *Console) preview(ctx context.Context, id string) string {
 	entries, err := c.config.Ledger.Entries(ctx, id)
 	if err != nil {

@@ -13,7 +13,7 @@ import (
 	"github.com/tallystick-project/tallystick/ledger"
 )
 
-// A notice tells how a request to the console ended. As an error, it is shown as it stands.
+// A notice says how a request to the console ended. A handler may return one as its error, to have it shown.
 type notice struct {
 	Status  int        `json:"-"`
 	Tone    pages.Tone `json:"tone"`
@@ -28,31 +28,62 @@ func badRequest(text string) *notice {
 	return &notice{Status: http.StatusBadRequest, Tone: pages.Caution, Title: "That cannot be done", Text: text}
 }
 
+// noticeOf returns the notice to show for a handler's error.
 func noticeOf(err error) *notice {
 	if n, ok := errors.AsType[*notice](err); ok {
 		return n
 	}
 	switch {
 	case errors.Is(err, gate.ErrChanged):
-		return &notice{http.StatusConflict, pages.Bad, "Nothing was signed", "The request has changed since it was shown. Reload to see it.", true}
+		return &notice{
+			Status:  http.StatusConflict,
+			Tone:    pages.Bad,
+			Title:   "Nothing was signed",
+			Text:    "The request has changed since it was shown. Reload to see it.",
+			Settled: true,
+		}
 	case errors.Is(err, gate.ErrExpired):
-		return &notice{http.StatusGone, pages.Plain, "No longer waiting", "The request has expired.", true}
+		return &notice{
+			Status:  http.StatusGone,
+			Tone:    pages.Plain,
+			Title:   "No longer waiting",
+			Text:    "The request has expired.",
+			Settled: true,
+		}
 	case errors.Is(err, gate.ErrAnswered), errors.Is(err, gate.ErrNoRequest):
-		return &notice{http.StatusGone, pages.Plain, "No longer waiting", "The request was answered, or has expired.", true}
+		return &notice{
+			Status:  http.StatusGone,
+			Tone:    pages.Plain,
+			Title:   "No longer waiting",
+			Text:    "The request was answered, or has expired.",
+			Settled: true,
+		}
 	case errors.Is(err, ledger.ErrNotFound):
-		return &notice{http.StatusNotFound, pages.Plain, "No such call", "The ledger holds no call with this id.", false}
+		return &notice{
+			Status: http.StatusNotFound,
+			Tone:   pages.Plain,
+			Title:  "No such call",
+			Text:   "The ledger holds no call with this id.",
+		}
 	default:
-		return &notice{http.StatusInternalServerError, pages.Bad, "That failed", display.Line(display.Abridge(err.Error(), 600)), false}
+		return &notice{
+			Status: http.StatusInternalServerError,
+			Tone:   pages.Bad,
+			Title:  "That failed",
+			Text:   display.Line(display.Abridge(err.Error(), 600)),
+		}
 	}
 }
 
 const jsonType = "application/json"
 
-// tell sends a notice to the page's script, or else as a page of its own.
-func (c *Console) tell(w http.ResponseWriter, r *http.Request, n *notice) {
+// sendNotice sends a notice to the page's script, or else as a page of its own.
+func (c *Console) sendNotice(w http.ResponseWriter, r *http.Request, n *notice) {
 	if r.Header.Get("Accept") == jsonType {
 		sendJSON(w, n.Status, n)
-	} else if err := c.render(w, n.Status, "notice.html", n); err != nil {
+		return
+	}
+	if err := c.render(w, n.Status, "notice.html", n); err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 	}
 }
@@ -60,5 +91,5 @@ func (c *Console) tell(w http.ResponseWriter, r *http.Request, n *notice) {
 func sendJSON[T any](w http.ResponseWriter, status int, value T) {
 	w.Header().Set("Content-Type", jsonType)
 	w.WriteHeader(status)
-	_ = json.MarshalWrite(w, value, jsontext.AllowInvalidUTF8(true)) // fails only if the browser has left
+	_ = json.MarshalWrite(w, value, jsontext.AllowInvalidUTF8(true)) // fails only if the browser has gone
 }

@@ -15,14 +15,14 @@ import (
 )
 
 func TestPathsAreUnambiguous(t *testing.T) {
-	long := strings.Repeat("n", longestName+1)
+	long := strings.Repeat("n", maxNameLength+1)
 	var s sheet
-	testkit.Check(t, s.fill(sample.JSON(t, `{"":1,"a":{"b":"2"},"a.b":2,"c":[[],{},[null,{"d":true}]],"`+long+`":"","а":0}`), pageSize))
+	testkit.Check(t, s.fill(sample.JSON(t, `{"":1,"a":{"b":"2"},"a.b":2,"c":[[],{},[null,{"d":true}]],"`+long+`":"","а":0}`), pageLimit))
 	var got []string
 	for _, f := range s.Fields {
 		got = append(got, fmt.Sprint(f.Path, " ", f.Kind, " ", f.Text))
 	}
-	short := `["` + long[:longestName-1] + `…"]`
+	short := `["` + long[:maxNameLength-1] + `…"]`
 	want := []string{
 		`[""] literal 1`, "a.b text 2", `["a.b"] literal 2`, "c[0] literal []", "c[1] literal {}", "c[2][0] literal null", "c[2][1].d literal true",
 		short + " name " + long, short + " text ", `["а"] literal 0`,
@@ -40,7 +40,7 @@ func TestPartsLeaveNothingOutAndOutlinesCountWhatTheyDo(t *testing.T) {
 		}
 		lay := func(part int) *sheet {
 			s := &sheet{Part: part}
-			if err := s.fill(jcs.Strings(texts), listSize); err != nil {
+			if err := s.fill(jcs.Strings(texts), listLimit); err != nil {
 				t.Fatal(err)
 			}
 			return s

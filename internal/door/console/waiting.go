@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/gate"
 	"github.com/tallystick-project/tallystick/internal/approval"
@@ -23,12 +24,12 @@ import (
 )
 
 const (
-	cardsOnPage  = 20
-	bytesAtOnce  = 8 << 20 // of calls reviewed for one reply; the page's script fetches the rest
-	longestLabel = 120
+	cardsOnPage      = 20
+	maxReviewedBytes = 8 << 20 // of calls reviewed for one reply; the page's script fetches the rest
+	maxLabelLength   = 120
 )
 
-// A queueCache spares the ledger a listing each time that a page asks for news.
+// A queueCache holds the waiting requests until the queue changes, since every open page asks for them each second.
 type queueCache struct {
 	mu       sync.Mutex
 	revision int64
@@ -39,31 +40,35 @@ func (q *queueCache) list(ctx context.Context, l *ledger.Ledger) ([]sqlstore.Req
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	head, err := l.Store().Head(ctx)
-	if err != nil || head.Queue == q.revision && q.requests != nil {
-		return q.requests, err
+	if err != nil {
+		return nil, err
+	}
+	if head.Queue == q.revision && q.requests != nil {
+		return q.requests, nil
 	}
 	requests, err := approval.Queue{DB: l.Store()}.Pending(ctx)
-	if err == nil {
-		q.revision, q.requests = head.Queue, requests
+	if err != nil {
+		return nil, err
 	}
-	return requests, err
+	q.revision = head.Queue
+	q.requests = requests
+	return requests, nil
 }
 
 // A card shows one request.
 type card struct {
 	*gate.Request
 	Fault  string // why it cannot be shown; the Request then has only its ID
-	Words  *sheet
+	Intent *sheet
 	Sheets []*sheet
 	Whole  bool // nothing is left out
 	Alone  bool // on a page of its own
 }
 
-// Left is the time that remains for an answer.
-func (c *card) Left() string { return timeLeft(c.ExpiresAt.Unix()) }
-
+// timeLeft says how long remains for an answer.
 func timeLeft(expires int64) string {
-	switch seconds := max(expires-time.Now().Unix(), 0); {
+	seconds := max(expires-time.Now().Unix(), 0)
+	switch {
 	case seconds < 120:
 		return fmt.Sprint(seconds, " s")
 	case seconds < 2*3600:
@@ -73,45 +78,63 @@ func timeLeft(expires int64) string {
 	}
 }
 
-func (c *Console) card(ctx context.Context, id string, limit size, query url.Values) (*card, error) {
+// makeCard lays out a request. One that is malformed or corrupt gets a card with a Fault, and no error.
+func (c *Console) makeCard(ctx context.Context, id string, limit outlineLimit, query url.Values) (*card, error) {
 	r, err := gate.Review(ctx, c.config.Ledger, id)
 	if errors.Is(err, gate.ErrMalformedRequest) || errors.Is(err, ledger.ErrCorrupt) {
 		return &card{Request: &gate.Request{ID: id, Call: &evidence.Call{}}, Fault: err.Error()}, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
-	var words, names jcs.Value
+	var intent jcs.Value
 	if r.Intent != "" {
-		words = jcs.String(r.Intent)
+		intent = jcs.String(r.Intent)
 	}
-	for _, label := range []string{r.Tool, r.Server, r.Impact} {
-		if display.Abridge(label, longestLabel) != label {
-			names = jcs.Object(jcs.M("tool", jcs.String(r.Tool)), jcs.M("server", jcs.String(r.Server)), jcs.M("impact", jcs.String(r.Impact)))
+	// The card's heading cuts a long name short, so a sheet then gives the names in full.
+	var names jcs.Value
+	tooLong := func(label string) bool { return display.Abridge(label, maxLabelLength) != label }
+	if tooLong(r.Tool) || tooLong(r.Server) || tooLong(r.Impact) {
+		names = jcs.Object(
+			jcs.M("tool", jcs.String(r.Tool)),
+			jcs.M("server", jcs.String(r.Server)),
+			jcs.M("impact", jcs.String(r.Impact)),
+		)
+	}
+
+	sheets := &sheetBuilder{page: "request?id=" + url.QueryEscape(id), query: query, limit: limit}
+	shown := &card{Request: r}
+	shown.Intent = sheets.build("intent", "The agent's words", intent)
+	shown.Sheets = []*sheet{
+		sheets.build("names", "Names in full", names),
+		sheets.build("arguments", "Arguments", r.Arguments),
+		sheets.build("extra", "Also in the call", r.Extra()),
+		sheets.build("proposal", "What the agent's proposal claims", r.Claims()),
+	}
+	if sheets.err != nil {
+		return nil, sheets.err
+	}
+	shown.Whole = shown.Intent.Whole()
+	for _, s := range shown.Sheets {
+		if !s.Whole() {
+			shown.Whole = false
 		}
 	}
-	m := sheets{page: "request?id=" + url.QueryEscape(id), query: query, limit: limit}
-	shown := &card{Request: r, Words: m.of("intent", "The agent's words", words)}
-	shown.Sheets = slices.DeleteFunc([]*sheet{
-		m.of("names", "Names in full", names),
-		m.of("arguments", "Arguments", r.Arguments),
-		m.of("extra", "Also in the call", r.Extra()),
-		m.of("proposal", "What the agent's proposal claims", r.Claims()),
-	}, func(s *sheet) bool { return s == nil })
-	shown.Whole = (shown.Words == nil || shown.Words.Whole()) && !slices.ContainsFunc(shown.Sheets, func(s *sheet) bool { return !s.Whole() })
-	return shown, m.err
+	return shown, nil
 }
 
 // A queuePage is a stretch of the requests that match a search, oldest first.
 type queuePage struct {
 	Search         string
-	Waiting, Found int
+	Waiting, Found int // how many requests wait, and how many of those match
 	From, Next     int // how many matches come before this page, and before the next
 	Cards          []*card
-	Left           map[string]string // for the requests that the browser has, and that still wait
+	Left           map[string]string // by id, the time left for each request that the browser has and that still waits
 }
 
-// queuePage makes cards for the requests that are not among those that the browser has, up to room in all.
-func (c *Console) queuePage(ctx context.Context, query url.Values, room int) (*queuePage, error) {
+// makeQueuePage makes cards for the matching requests that the browser does not have yet.
+// The query lists those that it has as "have". Together they are at most room.
+func (c *Console) makeQueuePage(ctx context.Context, query url.Values, room int) (*queuePage, error) {
 	requests, err := c.queue.list(ctx, c.config.Ledger)
 	if err != nil {
 		return nil, err
@@ -120,14 +143,18 @@ func (c *Console) queuePage(ctx context.Context, query url.Values, room int) (*q
 	from, _ := strconv.Atoi(query.Get("from"))
 	p.From = max(from, 0)
 	var wanted []string
-	now, search := time.Now().Unix(), strings.ToLower(p.Search)
+	now := time.Now().Unix()
+	search := strings.ToLower(p.Search)
 	for _, r := range requests {
 		if r.ExpiresAt <= now {
 			continue
 		}
 		p.Waiting++
-		if search != "" && !strings.Contains(strings.ToLower(r.ID+" "+r.Server+" "+r.Tool+" "+r.Impact+" "+r.Preview), search) {
-			continue
+		if search != "" {
+			text := strings.Join([]string{r.ID, r.Server, r.Tool, r.Impact, r.Preview}, " ")
+			if !strings.Contains(strings.ToLower(text), search) {
+				continue
+			}
 		}
 		p.Found++
 		if slices.Contains(query["have"], r.ID) {
@@ -139,15 +166,18 @@ func (c *Console) queuePage(ctx context.Context, query url.Values, room int) (*q
 
 	reviewed := 0
 	for _, id := range wanted {
-		if len(p.Left)+len(p.Cards) >= room || reviewed >= bytesAtOnce {
+		if len(p.Left)+len(p.Cards) >= room || reviewed >= maxReviewedBytes {
 			break
 		}
-		card, err := c.card(ctx, id, listSize, nil)
-		if err == nil {
-			p.Cards, reviewed = append(p.Cards, card), reviewed+card.ToolCall.Len()
-		} else if !noticeOf(err).Settled {
+		card, err := c.makeCard(ctx, id, listLimit, nil)
+		if err != nil && noticeOf(err).Settled {
+			continue // it was answered or expired after it was listed
+		}
+		if err != nil {
 			return nil, err
 		}
+		p.Cards = append(p.Cards, card)
+		reviewed += card.ToolCall.Len()
 	}
 	p.Next = p.From + len(p.Left) + len(p.Cards)
 	return p, nil
@@ -161,26 +191,30 @@ func (p *queuePage) Count() string {
 	return pages.Count(p.Waiting, "request")
 }
 
-func (c *Console) waiting(w http.ResponseWriter, r *http.Request) error {
-	p, err := c.queuePage(r.Context(), r.URL.Query(), cardsOnPage)
+func (c *Console) serveQueue(w http.ResponseWriter, r *http.Request) error {
+	p, err := c.makeQueuePage(r.Context(), r.URL.Query(), cardsOnPage)
 	if err != nil {
 		return err
 	}
 	return c.render(w, http.StatusOK, "waiting.html", p)
 }
 
-// news tells a page's script what has become of its requests, and gives it those that it has room for.
-func (c *Console) news(w http.ResponseWriter, r *http.Request) error {
-	query, room := r.URL.Query(), cardsOnPage
+// serveQueueUpdate tells a page's script which of its requests still wait, and sends as many new ones as it has room for.
+func (c *Console) serveQueueUpdate(w http.ResponseWriter, r *http.Request) error {
+	query := r.URL.Query()
+	room := cardsOnPage
 	if query.Has("id") {
 		room = 0 // the page of one request
 	}
-	p, err := c.queuePage(r.Context(), query, room)
+	p, err := c.makeQueuePage(r.Context(), query, room)
 	if err != nil {
 		return err
 	}
 	var cards, foot strings.Builder
-	if err := errors.Join(c.templates.ExecuteTemplate(&cards, "cards", p), c.templates.ExecuteTemplate(&foot, "foot", p)); err != nil {
+	if err := c.templates.ExecuteTemplate(&cards, "cards", p); err != nil {
+		return err
+	}
+	if err := c.templates.ExecuteTemplate(&foot, "foot", p); err != nil {
 		return err
 	}
 	sendJSON(w, http.StatusOK, struct {
@@ -189,12 +223,12 @@ func (c *Console) news(w http.ResponseWriter, r *http.Request) error {
 		Left    map[string]string `json:"left"`
 		Cards   string            `json:"cards"`
 		Foot    string            `json:"foot"`
-	}{p.Waiting, p.Count(), p.Left, cards.String(), foot.String()})
+	}{Waiting: p.Waiting, Count: p.Count(), Left: p.Left, Cards: cards.String(), Foot: foot.String()})
 	return nil
 }
 
-func (c *Console) request(w http.ResponseWriter, r *http.Request) error {
-	card, err := c.card(r.Context(), r.FormValue("id"), pageSize, r.URL.Query())
+func (c *Console) serveRequest(w http.ResponseWriter, r *http.Request) error {
+	card, err := c.makeCard(r.Context(), r.FormValue("id"), pageLimit, r.URL.Query())
 	if err != nil {
 		return err
 	}
@@ -202,21 +236,8 @@ func (c *Console) request(w http.ResponseWriter, r *http.Request) error {
 	return c.render(w, http.StatusOK, "request.html", card)
 }
 
-func (c *Console) approve(w http.ResponseWriter, r *http.Request) error {
-	done := &notice{http.StatusOK, pages.Good, "Approved", "The call runs once: now, or when the agent repeats it.", true}
-	return c.answer(w, r, done, func(a gate.Approver, id string, shown jcs.Digest) (string, error) {
-		return a.Approve(r.Context(), id, shown)
-	})
-}
-
-func (c *Console) deny(w http.ResponseWriter, r *http.Request) error {
-	done := &notice{http.StatusOK, pages.Stopped, "Denied", "The call will not run, and the agent is told.", true}
-	return c.answer(w, r, done, func(a gate.Approver, id string, shown jcs.Digest) (string, error) {
-		return a.Deny(r.Context(), id, shown, strings.TrimSpace(r.PostForm.Get("reason")))
-	})
-}
-
-func (c *Console) answer(w http.ResponseWriter, r *http.Request, done *notice, sign func(gate.Approver, string, jcs.Digest) (string, error)) error {
+// serveAnswer signs a decision on a request, provided that the request still has the digest that the form quotes.
+func (c *Console) serveAnswer(w http.ResponseWriter, r *http.Request, decision bridge.Decision) error {
 	if err := r.ParseForm(); err != nil {
 		return badRequest("The form is malformed, or larger than 64 KiB.")
 	}
@@ -225,11 +246,35 @@ func (c *Console) answer(w http.ResponseWriter, r *http.Request, done *notice, s
 		return badRequest("The form does not say what was shown.")
 	}
 	v, err := c.config.Verifier()
-	if err == nil {
-		_, err = sign(gate.Approver{Ledger: c.config.Ledger, Signer: c.config.Signer, Trust: v.Trust}, r.PostForm.Get("id"), shown)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		c.tell(w, r, done)
+	approver := gate.Approver{Ledger: c.config.Ledger, Signer: c.config.Signer, Trust: v.Trust}
+	id := r.PostForm.Get("id")
+
+	if decision == bridge.Allow {
+		if _, err := approver.Approve(r.Context(), id, shown); err != nil {
+			return err
+		}
+		c.sendNotice(w, r, &notice{
+			Status:  http.StatusOK,
+			Tone:    pages.Good,
+			Title:   "Approved",
+			Text:    "The call runs once: now, or when the agent repeats it.",
+			Settled: true,
+		})
+		return nil
 	}
-	return err
+	reason := strings.TrimSpace(r.PostForm.Get("reason"))
+	if _, err := approver.Deny(r.Context(), id, shown, reason); err != nil {
+		return err
+	}
+	c.sendNotice(w, r, &notice{
+		Status:  http.StatusOK,
+		Tone:    pages.Stopped,
+		Title:   "Denied",
+		Text:    "The call will not run, and the agent is told.",
+		Settled: true,
+	})
+	return nil
 }
