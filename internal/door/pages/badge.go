@@ -4,7 +4,7 @@ import (
 	"github.com/tallystick-project/tallystick/evidence"
 )
 
-// A Tone is a colour with a sign of its own, so that colour never tells alone.
+// A Tone is a colour together with an icon, so that no meaning depends on colour alone.
 type Tone string
 
 // The tones, which are classes of the stylesheet.

@@ -37,7 +37,8 @@ func Parse(files fs.FS, funcs template.FuncMap) *template.Template {
 		"badge":      BadgeOf,
 		"utc":        func(unix int64) string { return time.Unix(unix, 0).UTC().Format(time.DateTime) },
 	}).Funcs(funcs)
-	return template.Must(template.Must(shared.Parse(layout)).ParseFS(files, "*.html"))
+	shared = template.Must(shared.Parse(layout))
+	return template.Must(shared.ParseFS(files, "*.html"))
 }
 
 // Policy returns a content security policy that allows the stylesheet and nothing else.
@@ -53,33 +54,38 @@ func Source(inline string) string {
 
 // Line shows untrusted text. Hidden characters become marked escapes, which no
 // text can imitate, and right-to-left text cannot reorder what stands round it.
-func Line(s string) template.HTML { return marked(s, "") }
+func Line(s string) template.HTML { return markHidden(s, "") }
 
 // Block is like [Line], but keeps newlines and tabs.
-func Block(s string) template.HTML { return marked(s, "\n\t") }
+func Block(s string) template.HTML { return markHidden(s, "\n\t") }
 
-func marked(s, kept string) template.HTML {
+// markHidden escapes s for HTML, and marks each run of hidden characters, except those in kept.
+func markHidden(s, kept string) template.HTML {
 	hidden := func(r rune) bool { return display.Hidden(r) && !strings.ContainsRune(kept, r) }
+	visible := func(r rune) bool { return !hidden(r) }
 	var b strings.Builder
 	b.WriteString(`<bdi dir="ltr">`)
-	for s = strings.ToValidUTF8(s, "\uFFFD"); s != ""; {
-		plain := prefix(s, hidden)
-		run := prefix(s[len(plain):], func(r rune) bool { return !hidden(r) })
-		b.WriteString(template.HTMLEscapeString(plain))
+	rest := strings.ToValidUTF8(s, "\uFFFD")
+	for rest != "" {
+		var run string
+		run, rest = cutBefore(rest, hidden)
+		b.WriteString(template.HTMLEscapeString(run))
+		run, rest = cutBefore(rest, visible)
 		if run != "" {
 			b.WriteString("<mark>" + template.HTMLEscapeString(display.Line(run)) + "</mark>")
 		}
-		s = s[len(plain)+len(run):]
 	}
 	b.WriteString("</bdi>")
 	return template.HTML(b.String())
 }
 
-func prefix(s string, until func(rune) bool) string {
-	if i := strings.IndexFunc(s, until); i >= 0 {
-		return s[:i]
+// cutBefore splits s before the first character that matches. If none does, rest is empty.
+func cutBefore(s string, matches func(rune) bool) (before, rest string) {
+	i := strings.IndexFunc(s, matches)
+	if i < 0 {
+		return s, ""
 	}
-	return s
+	return s[:i], s[i:]
 }
 
 // Number writes a count with thousands separators.
@@ -101,9 +107,11 @@ func Count(n int, noun string) string {
 // sentence ends a message with a full stop. The first word is capitalized only
 // if it is an article or the like, since any other may be a name.
 func sentence(message string) string {
-	switch first, _, _ := strings.Cut(message, " "); first {
-	case "":
+	first, _, _ := strings.Cut(message, " ")
+	if first == "" {
 		return message
+	}
+	switch first {
 	case "a", "an", "the", "this", "no", "nothing", "there", "it", "if", "to", "content", "what", "nobody":
 		message = strings.ToUpper(message[:1]) + message[1:]
 	}

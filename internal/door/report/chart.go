@@ -8,15 +8,18 @@ import (
 )
 
 const (
-	minute, hour, day = 60, 3600, 86400
+	minute = 60 // seconds
+	hour   = 60 * minute
+	day    = 24 * hour
 
-	mostBars, fewestBars = 60, 12
+	minBars = 12
+	maxBars = 60
 )
 
 // A histogram counts calls over time, and widens its bars as the span grows.
 type histogram struct {
-	width       int64 // in seconds
-	first, last int64
+	width       int64            // in seconds
+	first, last int64            // the earliest and latest times
 	bars        map[int64]*tally // by time divided by width
 }
 
@@ -27,12 +30,15 @@ func (h *histogram) add(at int64, verdict evidence.Verdict) {
 	if h.bars == nil {
 		*h = histogram{width: 1, first: at, last: at, bars: map[int64]*tally{}}
 	}
-	h.first, h.last = min(h.first, at), max(h.last, at)
-	for h.last/h.width-h.first/h.width >= mostBars {
-		narrow, width := h.bars, h.width
-		h.bars, h.width = map[int64]*tally{}, wider(width)
-		for i, t := range narrow {
-			h.barAt(i * width).add(t)
+	h.first = min(h.first, at)
+	h.last = max(h.last, at)
+	for h.last/h.width-h.first/h.width >= maxBars {
+		oldBars := h.bars
+		oldWidth := h.width
+		h.bars = map[int64]*tally{}
+		h.width = wider(oldWidth)
+		for i, t := range oldBars {
+			h.barAt(i * oldWidth).add(t)
 		}
 	}
 	h.barAt(at)[verdict]++
@@ -59,10 +65,11 @@ func wider(width int64) int64 {
 
 // A chart is measured in percent, so that it fits any page without stretching its patterns.
 type chart struct {
-	Bars          []bar
-	Step          string
-	From, To      int64
-	Peak, Undated int
+	Bars     []bar
+	Step     string
+	From, To int64
+	Peak     int // calls in the tallest bar
+	Undated  int // calls in no bar
 }
 
 type bar struct {
@@ -71,42 +78,56 @@ type bar struct {
 	Segments []segment
 }
 
+// A segment is the part of a bar that has one verdict.
 type segment struct {
 	Verdict             evidence.Verdict
 	Count               int
 	X, Y, Width, Height string
 }
 
+// chart draws the histogram, or returns nil if it is empty. calls is the number of all calls, dated or not.
 func (h *histogram) chart(calls int) *chart {
 	if h.bars == nil {
 		return nil
 	}
 	first := h.first / h.width
-	slots := max(h.last/h.width-first+1, fewestBars)
-	c := &chart{Step: span(h.width), From: first * h.width, To: (first + slots) * h.width, Undated: calls}
+	slots := max(h.last/h.width-first+1, minBars)
+	c := &chart{Step: describeSpan(h.width), From: first * h.width, To: (first + slots) * h.width, Undated: calls}
 	for _, t := range h.bars {
-		c.Peak, c.Undated = max(c.Peak, t.Sum()), c.Undated-t.Sum()
+		c.Peak = max(c.Peak, t.Sum())
+		c.Undated -= t.Sum()
 	}
 	percent := func(f float64) string { return fmt.Sprintf("%.2f%%", f) }
+	slotWidth := 100 / float64(slots)
 	for i := range slots {
 		t := h.bars[first+i]
 		if t == nil {
 			continue
 		}
-		b, top, slot := bar{Start: (first + i) * h.width, Tally: t}, 100.0, 100/float64(slots)
+		b := bar{Start: (first + i) * h.width, Tally: t}
+		top := 100.0 // segments stack upwards from the bottom edge
 		for v := evidence.Verdicts - 1; v >= 0; v-- {
-			if t[v] > 0 {
-				height := max(96*float64(t[v])/float64(c.Peak), 1.5) // one failure in a million still shows
-				top -= height
-				b.Segments = append(b.Segments, segment{v, t[v], percent((float64(i) + 0.1) * slot), percent(top), percent(0.8 * slot), percent(height)})
+			if t[v] == 0 {
+				continue
 			}
+			height := max(96*float64(t[v])/float64(c.Peak), 1.5) // the minimum keeps one failure in a million visible
+			top -= height
+			b.Segments = append(b.Segments, segment{
+				Verdict: v,
+				Count:   t[v],
+				X:       percent((float64(i) + 0.1) * slotWidth),
+				Y:       percent(top),
+				Width:   percent(0.8 * slotWidth),
+				Height:  percent(height),
+			})
 		}
 		c.Bars = append(c.Bars, b)
 	}
 	return c
 }
 
-func span(seconds int64) string {
+// describeSpan reads like "15 minutes".
+func describeSpan(seconds int64) string {
 	switch {
 	case seconds >= day:
 		return pages.Count(int(seconds/day), "day")

@@ -18,6 +18,7 @@ import (
 //go:embed report.html
 var files embed.FS
 
+// A page is the data of report.html.
 type page struct {
 	*evidence.Summary
 	Verifier *evidence.Verifier
@@ -46,12 +47,24 @@ type table struct {
 // Write writes the page for the results that v gave, and their summary. The
 // command repeats the check; it is shown, so it must hold no password.
 func (r *Report) Write(w io.Writer, summary *evidence.Summary, v *evidence.Verifier, command []string) error {
+	keys := v.Trust.Entries()
 	p := page{
-		Summary: summary, Verifier: v, Command: shellLine(command), Made: time.Now().Unix(),
-		Answer:   pages.Badge{Tone: pages.Good, Label: "Passed"},
-		Approved: approved(summary), Whole: r.whole(summary), Effective: r.effective(summary),
-		Total: &r.total, Chart: r.times.chart(summary.Calls), Causes: r.causes, Passed: r.passed,
-		Tools: r.tools.rows("no name"), Approvers: r.approvers.rows("no valid authorization"),
+		Summary:   summary,
+		Verifier:  v,
+		Command:   shellLine(command),
+		Made:      time.Now().Unix(),
+		Answer:    pages.Badge{Tone: pages.Good, Label: "Passed"},
+		Approved:  approved(summary),
+		Whole:     r.whole(summary),
+		Effective: r.effective(summary),
+		Total:     &r.total,
+		Chart:     r.times.chart(summary.Calls),
+		Tools:     r.tools.rows("no name"),
+		Approvers: r.approvers.rows("no valid authorization"),
+		Causes:    r.causes,
+		Passed:    r.passed,
+		Keys:      keys[:min(len(keys), maxKeys)],
+		KeyCount:  len(keys),
 	}
 	if summary.Exit != evidence.ExitPassed {
 		p.Answer = pages.Badge{Tone: pages.Bad, Label: "Failed"}
@@ -61,20 +74,26 @@ func (r *Report) Write(w io.Writer, summary *evidence.Summary, v *evidence.Verif
 			p.Verdicts = append(p.Verdicts, verdict)
 		}
 	}
-	slices.SortStableFunc(p.Causes, func(a, b *cause) int { return cmp.Or(int(a.Verdict-b.Verdict), b.Count-a.Count) })
-	keys := v.Trust.Entries()
-	p.Keys, p.KeyCount = keys[:min(len(keys), mostKeys)], len(keys)
+	// The gravest verdict comes first, and within it the commonest cause.
+	slices.SortStableFunc(p.Causes, func(a, b *cause) int {
+		return cmp.Or(cmp.Compare(a.Verdict, b.Verdict), cmp.Compare(b.Count, a.Count))
+	})
 
-	out := bufio.NewWriter(w)
-	err := pages.Parse(files, template.FuncMap{
+	templates := pages.Parse(files, template.FuncMap{
 		"policy":     pages.Policy,
 		"hatching":   hatching,
 		"thumbprint": trust.Thumbprint,
 		"number64":   pages.Number[int64],
 		"minus":      func(a, b int) int { return a - b },
-		"table":      func(heading string, rows []row) table { return table{heading, rows, p.Verdicts} },
-	}).ExecuteTemplate(out, "report.html", &p)
-	return cmp.Or(err, out.Flush())
+		"table": func(heading string, rows []row) table {
+			return table{Heading: heading, Rows: rows, Verdicts: p.Verdicts}
+		},
+	})
+	out := bufio.NewWriter(w)
+	if err := templates.ExecuteTemplate(out, "report.html", &p); err != nil {
+		return err
+	}
+	return out.Flush()
 }
 
 // shellLine quotes a command for a POSIX shell.

@@ -15,15 +15,15 @@ import (
 
 // What a page lists at most. Its totals are exact whatever it leaves out.
 const (
-	mostOfOneCause = 25
-	mostFailed     = 200 // but every cause has one example
-	mostPassed     = 10
-	mostNames      = 30
-	mostKeys       = 50
+	maxExamplesPerCause = 25
+	maxFailed           = 200 // but every cause has one example
+	maxPassed           = 10
+	maxNames            = 30
+	maxKeys             = 50
 
-	mostCounted = 10_000 // names with a count of their own
-	longestName = 120
-	longestText = 600
+	maxCountedNames  = 10_000 // names with a count of their own
+	maxNameLength    = 120
+	maxMessageLength = 600
 )
 
 // A Report gathers results in bounded memory. Its zero value is ready for use.
@@ -75,37 +75,42 @@ type cause struct {
 func (r *Report) Add(result *evidence.Result) {
 	verdict := result.Verdict()
 	r.total[verdict]++
-	r.tools.of(result.Tool)[verdict]++
+	r.tools.tallyFor(result.Tool)[verdict]++
 	if result.Authorization == evidence.Invalid {
-		// Its signer and its time are anybody's claim.
+		// An invalid authorization proves neither its signer nor its time, so neither is counted.
 		r.approvers.unnamed[verdict]++
 	} else {
-		r.approvers.of(result.Authorizer)[verdict]++
+		r.approvers.tallyFor(result.Authorizer)[verdict]++
 		r.times.add(result.Time, verdict)
 	}
 
 	if verdict.Passed() {
-		if len(r.passed) < mostPassed {
+		if len(r.passed) < maxPassed {
 			r.passed = append(r.passed, excerpt(*result))
 		}
 		return
 	}
 	i := slices.IndexFunc(r.causes, func(c *cause) bool { return c.Verdict == verdict && c.Reason == result.Reason })
 	if i < 0 {
-		i, r.causes = len(r.causes), append(r.causes, &cause{Verdict: verdict, Reason: result.Reason})
+		i = len(r.causes)
+		r.causes = append(r.causes, &cause{Verdict: verdict, Reason: result.Reason})
 	}
 	c := r.causes[i]
-	if c.Count++; c.Count == 1 || c.Count <= mostOfOneCause && r.examples < mostFailed {
-		c.Examples, r.examples = append(c.Examples, excerpt(*result)), r.examples+1
+	c.Count++
+	hasRoom := c.Count <= maxExamplesPerCause && r.examples < maxFailed
+	if c.Count == 1 || hasRoom {
+		c.Examples = append(c.Examples, excerpt(*result))
+		r.examples++
 	}
 }
 
-// excerpt lets go of the evidence that a result's strings may be part of.
+// excerpt returns a short copy of a result. Its strings are cloned, since they may
+// point into the evidence and would then keep all of it in memory.
 func excerpt(r evidence.Result) evidence.Result {
 	for _, name := range []*string{&r.ID, &r.Tool, &r.Authorizer, &r.Executor, &r.Observer} {
-		*name = strings.Clone(display.Abridge(*name, longestName))
+		*name = strings.Clone(display.Abridge(*name, maxNameLength))
 	}
-	r.Message = strings.Clone(display.Abridge(r.Message, longestText))
+	r.Message = strings.Clone(display.Abridge(r.Message, maxMessageLength))
 	r.Call = nil
 	r.Observations = nil
 	return r
@@ -113,28 +118,30 @@ func excerpt(r evidence.Result) evidence.Result {
 
 // A breakdown counts calls by a name.
 type breakdown struct {
-	named           map[string]*tally
-	unnamed, excess tally
+	named   map[string]*tally
+	unnamed tally // calls with no name
+	excess  tally // calls whose names came after the first maxCountedNames
 }
 
-func (b *breakdown) of(name string) *tally {
+// tallyFor returns the tally in which to count a call with this name.
+func (b *breakdown) tallyFor(name string) *tally {
 	if name == "" {
 		return &b.unnamed
 	}
-	if short := display.Abridge(name, longestName); short != name {
+	if short := display.Abridge(name, maxNameLength); short != name {
 		name = short + jcs.Sum([]byte(name)).Hex()[:8] // names that start alike stay apart
 	}
-	t := b.named[name]
-	if t == nil {
-		if len(b.named) == mostCounted {
-			return &b.excess
-		}
-		if b.named == nil {
-			b.named = map[string]*tally{}
-		}
-		t = new(tally)
-		b.named[strings.Clone(name)] = t
+	if t := b.named[name]; t != nil {
+		return t
 	}
+	if len(b.named) == maxCountedNames {
+		return &b.excess
+	}
+	if b.named == nil {
+		b.named = map[string]*tally{}
+	}
+	t := new(tally)
+	b.named[strings.Clone(name)] = t
 	return t
 }
 
@@ -153,15 +160,16 @@ func (b *breakdown) rows(unnamed string) []row {
 	slices.SortFunc(rows, func(a, b row) int {
 		return cmp.Or(b.Tally.Failed()-a.Tally.Failed(), b.Tally.Sum()-a.Tally.Sum(), cmp.Compare(a.Name, b.Name))
 	})
-	if len(rows) > mostNames {
-		rest, note := b.excess, pages.Count(len(rows)-mostNames, "other")
+	if len(rows) > maxNames {
+		rest := b.excess
+		note := pages.Count(len(rows)-maxNames, "other")
 		if rest.Sum() > 0 {
 			note = "over " + note
 		}
-		for _, r := range rows[mostNames:] {
+		for _, r := range rows[maxNames:] {
 			rest.add(r.Tally)
 		}
-		rows = append(rows[:mostNames], row{Note: note, Tally: &rest})
+		rows = append(rows[:maxNames], row{Note: note, Tally: &rest})
 	}
 	if b.unnamed.Sum() > 0 {
 		rows = append(rows, row{Note: unnamed, Tally: &b.unnamed})

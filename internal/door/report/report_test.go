@@ -121,7 +121,7 @@ func TestBarsHoldExactlyTheirCalls(t *testing.T) {
 			h.add(at, evidence.VerdictEstablished)
 		}
 		c := h.chart(len(times))
-		if len(c.Bars) > mostBars || c.Undated != 0 {
+		if len(c.Bars) > maxBars || c.Undated != 0 {
 			t.Fatalf("%d bars, and %d calls left out", len(c.Bars), c.Undated)
 		}
 		for _, b := range c.Bars {
