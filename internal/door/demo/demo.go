@@ -1,5 +1,5 @@
-// Package demo tells the whole story on the real gate, ledger and observer. Each
-// verdict that it prints is the verifier's, and one that it does not expect is an error.
+// Package demo runs a fixed series of calls through the real gate, ledger and observer.
+// Each verdict that it reports is the verifier's, and one that it does not expect is an error.
 package demo
 
 import (
@@ -34,52 +34,104 @@ type Step struct {
 	Message string `json:"message"`
 }
 
-type story struct {
-	stage
+// A demo is the state of one run.
+type demo struct {
+	dir      string
+	socket   string // the observer's
+	state    statedir.Dir
+	gate     *gate.Gate
+	approver gate.Approver
 	verifier *evidence.Verifier
-	honest   evidence.Object // the first call, as it was logged
-	export   []byte
+
+	// What earlier steps leave for later ones.
+	firstCall evidence.Object // as it was logged
+	export    []byte
 }
 
-// Run plays the story in an empty directory, and tells each step as it ends.
-func Run(ctx context.Context, dir string, tell func(Step) error) (err error) {
-	s := &story{stage: stage{dir: dir}}
-	defer s.close()
-	if err := s.open(ctx); err != nil {
+// Run runs the demo in an empty directory, and gives each step to emit as it ends.
+func Run(ctx context.Context, dir string, emit func(Step) error) error {
+	d := &demo{dir: dir}
+	if err := d.createState(); err != nil {
 		return err
 	}
-	if s.verifier, err = s.gate.Verifier(); err != nil {
+	stopObserver, err := d.startObserver()
+	if err != nil {
 		return err
 	}
-	for _, scene := range []struct {
-		story, want string
-		play        func(context.Context) (verdict, message string, err error)
+	defer stopObserver()
+	if err := d.openGate(ctx); err != nil {
+		return err
+	}
+	defer d.gate.Close() // for an early return; sealAndExport closes it and checks the error
+	d.verifier, err = d.gate.Verifier()
+	if err != nil {
+		return err
+	}
+
+	steps := []struct {
+		story string
+		want  string                              // the verdict
+		run   func(context.Context) (Step, error) // returns the verdict and its message
 	}{
-		{"You approve a PIC proposal to write a file. A tool writes it, and an observer checks the disk.", "established", s.honestWrite},
-		{"Someone changes the arguments, and keeps your signature.", "mismatch", s.changedArguments},
-		{"The agent tries to delete the file, and the policy signs a denial.", "denied", s.denial},
-		{`A tool answers "done", and has written nothing.`, "contradicted", s.lie},
-		{"A tool vouches for itself, and nobody else has looked.", "not-established", s.ownWord},
-		{"Your first approval is presented a second time.", "replay stopped", s.replay},
-		{"The run is sealed with a TRACE record, and exported for an auditor.", string(evidence.WholeLog), s.seal},
-		{"Someone edits one word of the export.", string(evidence.BrokenLog), s.editedLog},
-	} {
-		verdict, message, err := scene.play(ctx)
-		if err == nil && verdict != scene.want {
-			err = fmt.Errorf("expected %s, got %s: %s", scene.want, verdict, message)
-		}
+		{
+			story: "You approve a PIC proposal to write a file. A tool writes it, and an observer checks the disk.",
+			want:  "established",
+			run:   d.honestWrite,
+		},
+		{
+			story: "Someone changes the arguments, and keeps your signature.",
+			want:  "mismatch",
+			run:   d.changedArguments,
+		},
+		{
+			story: "The agent tries to delete the file, and the policy signs a denial.",
+			want:  "denied",
+			run:   d.deniedDelete,
+		},
+		{
+			story: `A tool answers "done", and has written nothing.`,
+			want:  "contradicted",
+			run:   d.skippedWrite,
+		},
+		{
+			story: "A tool vouches for itself, and nobody else has looked.",
+			want:  "not-established",
+			run:   d.unobservedCall,
+		},
+		{
+			story: "Your first approval is presented a second time.",
+			want:  "replay stopped",
+			run:   d.replay,
+		},
+		{
+			story: "The run is sealed with a TRACE record, and exported for an auditor.",
+			want:  string(evidence.WholeLog),
+			run:   d.sealAndExport,
+		},
+		{
+			story: "Someone edits one word of the export.",
+			want:  string(evidence.BrokenLog),
+			run:   d.editedExport,
+		},
+	}
+	for _, s := range steps {
+		step, err := s.run(ctx)
 		if err != nil {
-			return fmt.Errorf("%s: %w", scene.story, err)
+			return fmt.Errorf("%s: %w", s.story, err)
 		}
-		if err := tell(Step{scene.story, verdict, message}); err != nil {
+		if step.Verdict != s.want {
+			return fmt.Errorf("%s: expected %s, got %s: %s", s.story, s.want, step.Verdict, step.Message)
+		}
+		step.Story = s.story
+		if err := emit(step); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *story) fileArguments(name string) jcs.Value {
-	return jcs.Object(jcs.M("path", jcs.String(s.path(name))), jcs.M("content", jcs.String("Invoice 7 is paid.\n")))
+func (d *demo) fileArguments(name string) jcs.Value {
+	return jcs.Object(jcs.M("path", jcs.String(d.path(name))), jcs.M("content", jcs.String("Invoice 7 is paid.\n")))
 }
 
 func writeFile(arguments jcs.Value) error {
@@ -90,132 +142,156 @@ func writeFile(arguments jcs.Value) error {
 
 func doNothing(jcs.Value) error { return nil }
 
-func told(verdict *gate.Verdict, err error) (string, string, error) {
-	if err != nil {
-		return "", "", err
-	}
-	return verdict.Result().Verdict().String(), verdict.Result().Message, nil
+func stepOf(result *evidence.Result) Step {
+	return Step{Verdict: result.Verdict().String(), Message: result.Message}
 }
 
-func (s *story) honestWrite(ctx context.Context) (string, string, error) {
-	arguments := s.fileArguments("notes.txt")
+func (d *demo) honestWrite(ctx context.Context) (Step, error) {
+	arguments := d.fileArguments("notes.txt")
 	proposal, err := jcs.Parse(fmt.Appendf(nil, `{
 		"protocol": "PIC/1.0", "intent": "Note that invoice 7 is paid", "impact": "write",
 		"provenance": [{"id": "chat", "trust": "untrusted"}],
 		"claims": [{"text": "The user asked for a note", "evidence": ["chat"]}],
 		"action": {"tool": "write_file", "args": %s}}`, arguments))
 	if err != nil {
-		return "", "", err
+		return Step{}, err
 	}
-	verdict, err := s.call(ctx, "write_file", arguments.With(gate.ProposalArgument, proposal), writeFile)
-	if err == nil {
-		s.honest, err = s.logged(ctx, verdict.Result().ID)
+	verdict, err := d.call(ctx, "write_file", arguments.With(gate.ProposalArgument, proposal), writeFile)
+	if err != nil {
+		return Step{}, err
 	}
-	return told(verdict, err)
+	d.firstCall, err = d.loggedCall(ctx, verdict.Result().ID)
+	if err != nil {
+		return Step{}, err
+	}
+	return stepOf(verdict.Result()), nil
 }
 
-// logged returns a call from the ledger as loose evidence.
-func (s *story) logged(ctx context.Context, id string) (evidence.Object, error) {
-	entries, err := s.gate.Ledger().Entries(ctx, id)
+// loggedCall returns a call from the ledger as loose evidence.
+func (d *demo) loggedCall(ctx context.Context, id string) (evidence.Object, error) {
+	entries, err := d.gate.Ledger().Entries(ctx, id)
 	if err != nil {
 		return evidence.Object{}, err
 	}
-	entries[0].Log = nil
-	return entries[0], nil
+	call := entries[0]
+	call.Log = nil
+	return call, nil
 }
 
-func (s *story) changedArguments(context.Context) (string, string, error) {
-	changed := s.honest
-	changed.ToolCall = changed.ToolCall.With("arguments", s.fileArguments("payroll.txt"))
-	result := s.verifier.Judge(changed)
-	return result.Verdict().String(), result.Message, nil
+func (d *demo) changedArguments(context.Context) (Step, error) {
+	changed := d.firstCall
+	changed.ToolCall = changed.ToolCall.With("arguments", d.fileArguments("payroll.txt"))
+	return stepOf(d.verifier.Judge(changed)), nil
 }
 
-func (s *story) denial(ctx context.Context) (string, string, error) {
-	_, err := s.call(ctx, "delete_file", jcs.Object(jcs.M("path", jcs.String(s.path("notes.txt")))),
-		func(jcs.Value) error { return os.Remove(s.path("notes.txt")) })
+func (d *demo) deniedDelete(ctx context.Context) (Step, error) {
+	path := d.path("notes.txt")
+	deleteFile := func(jcs.Value) error { return os.Remove(path) }
+	_, err := d.call(ctx, "delete_file", jcs.Object(jcs.M("path", jcs.String(path))), deleteFile)
 	refusal, refused := errors.AsType[*gate.Refusal](err)
 	if !refused || refusal.Kind != gate.Denied {
-		return "not denied", "", err
+		return Step{Verdict: "not denied"}, err
 	}
-	denied, err := s.logged(ctx, refusal.AuthorizationID)
-	result := s.verifier.Judge(denied)
-	return result.Verdict().String(), result.Message, err
-}
-
-func (s *story) lie(ctx context.Context) (string, string, error) {
-	return told(s.call(ctx, "write_file", s.fileArguments("receipt.txt"), doNothing))
-}
-
-func (s *story) ownWord(ctx context.Context) (string, string, error) {
-	return told(s.call(ctx, "send_report", jcs.Object(jcs.M("to", jcs.String("accounts@example.com"))), doNothing))
-}
-
-// replay goes round the gate, straight to the commit that comes before any dispatch.
-func (s *story) replay(ctx context.Context) (string, string, error) {
-	executor, err := s.state.Signer(s.store, statedir.GateKey, trust.Executor, nil)
+	denied, err := d.loggedCall(ctx, refusal.AuthorizationID)
 	if err != nil {
-		return "", "", err
+		return Step{}, err
 	}
-	writer, err := ledger.OpenWriter(ctx, s.state.LedgerPath(), executor, s.store)
+	return stepOf(d.verifier.Judge(denied)), nil
+}
+
+func (d *demo) skippedWrite(ctx context.Context) (Step, error) {
+	verdict, err := d.call(ctx, "write_file", d.fileArguments("receipt.txt"), doNothing)
 	if err != nil {
-		return "", "", err
+		return Step{}, err
+	}
+	return stepOf(verdict.Result()), nil
+}
+
+func (d *demo) unobservedCall(ctx context.Context) (Step, error) {
+	verdict, err := d.call(ctx, "send_report", jcs.Object(jcs.M("to", jcs.String("accounts@example.com"))), doNothing)
+	if err != nil {
+		return Step{}, err
+	}
+	return stepOf(verdict.Result()), nil
+}
+
+// replay bypasses the gate, and appends the first call to the ledger again. A gate
+// dispatches only after such an append, so the ledger's refusal is what stops a replay.
+func (d *demo) replay(ctx context.Context) (Step, error) {
+	store := d.verifier.Trust
+	executor, err := d.state.Signer(store, statedir.GateKey, trust.Executor, nil)
+	if err != nil {
+		return Step{}, err
+	}
+	writer, err := ledger.OpenWriter(ctx, d.state.LedgerPath(), executor, store)
+	if err != nil {
+		return Step{}, err
 	}
 	defer writer.Close()
-	err = writer.Append(ctx, ledger.Entry{Object: s.honest, Time: time.Now().Unix(), Dispatched: true})
+	err = writer.Append(ctx, ledger.Entry{Object: d.firstCall, Time: time.Now().Unix(), Dispatched: true})
 	if !errors.Is(err, ledger.ErrSpent) {
-		return "replayed", "", err
+		return Step{Verdict: "replayed"}, err
 	}
-	return "replay stopped", err.Error(), nil
+	return Step{Verdict: "replay stopped", Message: err.Error()}, nil
 }
 
-func (s *story) seal(ctx context.Context) (string, string, error) {
-	if err := s.gate.Close(); err != nil {
-		return "", "", err
+// sealAndExport closes the gate, which seals the log, and then writes the export and its report.
+func (d *demo) sealAndExport(ctx context.Context) (Step, error) {
+	if err := d.gate.Close(); err != nil {
+		return Step{}, err
 	}
-	l, err := ledger.Open(ctx, s.state.LedgerPath())
+	l, err := ledger.Open(ctx, d.state.LedgerPath())
 	if err != nil {
-		return "", "", err
+		return Step{}, err
 	}
 	defer l.Close()
-	var export, page bytes.Buffer
+	var export bytes.Buffer
 	if err := l.Export(ctx, &export, ledger.ExportOptions{}); err != nil {
-		return "", "", err
+		return Step{}, err
 	}
-	s.export = export.Bytes()
+	d.export = export.Bytes()
 
 	var r report.Report
-	covered := 0
-	summary, err := s.audit(ctx, ExportFile, s.export, func(result *evidence.Result) {
-		if r.Add(result); result.Recorded {
-			covered++
+	recorded := 0
+	summary, err := d.saveAndVerify(ctx, ExportFile, d.export, func(result *evidence.Result) error {
+		r.Add(result)
+		if result.Recorded {
+			recorded++
 		}
-	})
-	if err == nil {
-		err = r.Write(&page, summary, s.verifier, []string{"tallystick", "verify", "--dir", StateDir, ExportFile})
-	}
-	if err != nil {
-		return "", "", err
-	}
-	message := fmt.Sprintf("all %d calls are in the log, and a signed record covers the %d that ran", summary.Calls, covered)
-	return string(summary.Completeness), message, os.WriteFile(s.path(ReportFile), page.Bytes(), 0o600)
-}
-
-func (s *story) editedLog(ctx context.Context) (string, string, error) {
-	summary, err := s.audit(ctx, EditedFile, bytes.Replace(s.export, []byte("accounts@"), []byte("nobody@"), 1), func(*evidence.Result) {})
-	if err != nil || summary.Problems == nil {
-		return "not caught", "", err
-	}
-	return string(summary.Completeness), summary.Problems[0].Message, nil
-}
-
-// audit saves evidence under this name, and verifies it.
-func (s *story) audit(ctx context.Context, name string, data []byte, each func(*evidence.Result)) (*evidence.Summary, error) {
-	if err := os.WriteFile(s.path(name), data, 0o600); err != nil {
-		return nil, err
-	}
-	return s.verifier.Verify(ctx, []evidence.Source{{Name: name, Reader: bytes.NewReader(data)}}, func(result *evidence.Result) error {
-		each(result)
 		return nil
 	})
+	if err != nil {
+		return Step{}, err
+	}
+	var page bytes.Buffer
+	if err := r.Write(&page, summary, d.verifier, []string{"tallystick", "verify", "--dir", StateDir, ExportFile}); err != nil {
+		return Step{}, err
+	}
+	if err := os.WriteFile(d.path(ReportFile), page.Bytes(), 0o600); err != nil {
+		return Step{}, err
+	}
+	message := fmt.Sprintf("all %d calls are in the log, and a signed record covers the %d that ran", summary.Calls, recorded)
+	return Step{Verdict: string(summary.Completeness), Message: message}, nil
+}
+
+func (d *demo) editedExport(ctx context.Context) (Step, error) {
+	edited := bytes.Replace(d.export, []byte("accounts@"), []byte("nobody@"), 1)
+	summary, err := d.saveAndVerify(ctx, EditedFile, edited, func(*evidence.Result) error { return nil })
+	if err != nil {
+		return Step{}, err
+	}
+	if len(summary.Problems) == 0 {
+		return Step{Verdict: "not caught"}, nil
+	}
+	return Step{Verdict: string(summary.Completeness), Message: summary.Problems[0].Message}, nil
+}
+
+// saveAndVerify writes evidence to a file of this name, verifies it, and gives each call's result to emit.
+func (d *demo) saveAndVerify(
+	ctx context.Context, name string, data []byte, emit func(*evidence.Result) error,
+) (*evidence.Summary, error) {
+	if err := os.WriteFile(d.path(name), data, 0o600); err != nil {
+		return nil, err
+	}
+	return d.verifier.Verify(ctx, []evidence.Source{{Name: name, Reader: bytes.NewReader(data)}}, emit)
 }
