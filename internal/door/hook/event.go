@@ -18,19 +18,24 @@ const (
 	postToolUseFailure = "PostToolUseFailure"
 )
 
-// maxBefore is the largest arguments, and room for the rest of the event.
-const maxBefore = gate.MaxArguments + 1<<20
+// maxPreEvent bounds a PreToolUse event: the largest arguments, and room for the other members.
+const maxPreEvent = gate.MaxArguments + 1<<20
 
 // An event is what the agent says about one tool call.
 type event struct {
-	name, session, useID, tool string
-	input                      jcs.Value // the gate refuses it if it has no canonical form
-	output                     []byte
-	interrupted                bool
+	name        string
+	session     string
+	useID       string
+	tool        string
+	input       jcs.Value // the gate refuses it if it has no canonical form
+	output      []byte
+	interrupted bool
 }
 
-// readEvent returns what it could read even with an error. It ignores other members, which agents add freely.
-func readEvent(stdin io.Reader) (e event, err error) {
+// readEvent ignores unknown members, which agents add freely. With an error it
+// still returns what it read, so that the caller can tell whether the call has run.
+func readEvent(stdin io.Reader) (event, error) {
+	var e event
 	data, err := textfile.ReadAll(stdin, textfile.MaxSize)
 	if err != nil {
 		return e, err
@@ -38,8 +43,8 @@ func readEvent(stdin io.Reader) (e event, err error) {
 	if len(bytes.TrimSpace(data)) == 0 {
 		return e, errors.New("there is no event on standard input")
 	}
-	// Only an event that carries a result too may be longer. Parsing the others would be wasted.
-	if len(data) > maxBefore && !bytes.Contains(data, []byte(`"`+postToolUse)) {
+	// Only an event that also carries a result may be longer, so refuse the others without parsing them.
+	if len(data) > maxPreEvent && !bytes.Contains(data, []byte(`"`+postToolUse)) {
 		return e, fmt.Errorf("its arguments are larger than the limit of %d MiB", gate.MaxArguments>>20)
 	}
 	members, err := jcs.Split(data)
@@ -66,25 +71,30 @@ func readEvent(stdin io.Reader) (e event, err error) {
 		}
 	}
 	switch {
-	case e.name != preToolUse && !e.isAfterward():
-		err = fmt.Errorf("hook_event_name is %.40q, not %s, %s or %s", e.name, preToolUse, postToolUse, postToolUseFailure)
+	case e.name != preToolUse && !e.isAfterCall():
+		return e, fmt.Errorf("hook_event_name is %.40q, not %s, %s or %s", e.name, preToolUse, postToolUse, postToolUseFailure)
 	case e.tool == "":
-		err = errors.New("the event has no tool_name")
+		return e, errors.New("the event has no tool_name")
 	case e.useID == "":
-		err = errors.New("the event has no tool_use_id")
+		return e, errors.New("the event has no tool_use_id")
 	case e.input.IsZero():
-		err = errors.New("the event has no tool_input")
+		return e, errors.New("the event has no tool_input")
 	}
-	return e, err
+	return e, nil
 }
 
-func (e event) isAfterward() bool { return e.name == postToolUse || e.name == postToolUseFailure }
+func (e event) isAfterCall() bool { return e.name == postToolUse || e.name == postToolUseFailure }
 
 // key links the events before and after a call, which reach different processes.
 func (e event) key() string { return fmt.Sprintf("%q %q", e.session, e.useID) }
 
+// result is the outcome that an event after a call reports.
 func (e event) result() gate.Result {
-	r := gate.Result{Status: gate.Succeeded, Content: e.output, Executed: &gate.Executed{Tool: e.tool, Arguments: e.input}}
+	r := gate.Result{
+		Status:   gate.Succeeded,
+		Content:  e.output,
+		Executed: &gate.Executed{Tool: e.tool, Arguments: e.input},
+	}
 	switch {
 	case e.interrupted:
 		r.Status = gate.Unknown

@@ -25,18 +25,21 @@ type Hook struct {
 // Answer handles the event on stdin. It returns by the deadline, or when ctx
 // ends, even if the work is stuck; the process should then exit.
 func (h Hook) Answer(ctx context.Context, stdin io.Reader) Reply {
-	ctx, cancel := context.WithTimeoutCause(ctx, h.Deadline, fmt.Errorf("there was no answer within the deadline of %v", h.Deadline))
+	late := fmt.Errorf("there was no answer within the deadline of %v", h.Deadline)
+	ctx, cancel := context.WithTimeoutCause(ctx, h.Deadline, late)
 	defer cancel()
-	var afterward atomic.Bool
+
+	var callHasRun atomic.Bool
 	failure := func(err error) Reply {
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
-		if afterward.Load() {
+		if callHasRun.Load() {
 			return Reply{objection: "Tallystick had trouble recording this call, which has already run: " + err.Error()}
 		}
 		return Block(err)
 	}
+
 	replies := make(chan Reply, 1)
 	go func() {
 		defer func() {
@@ -44,14 +47,16 @@ func (h Hook) Answer(ctx context.Context, stdin io.Reader) Reply {
 				replies <- failure(fmt.Errorf("internal error: %v", cause))
 			}
 		}()
-		var reply Reply
 		e, err := readEvent(stdin)
-		afterward.Store(e.isAfterward())
-		if err == nil {
-			reply, err = h.handle(ctx, e)
-		}
+		callHasRun.Store(e.isAfterCall())
 		if err != nil {
-			reply = failure(err)
+			replies <- failure(err)
+			return
+		}
+		reply, err := h.handle(ctx, e)
+		if err != nil {
+			replies <- failure(err)
+			return
 		}
 		replies <- reply
 	}()
@@ -63,33 +68,41 @@ func (h Hook) Answer(ctx context.Context, stdin io.Reader) Reply {
 	}
 }
 
+// handle opens the gate, and authorizes the event's call or records its result.
 func (h Hook) handle(ctx context.Context, e event) (reply Reply, err error) {
 	g, err := h.Open(ctx)
 	if err != nil {
-		return reply, err
+		return Reply{}, err
 	}
 	defer func() {
-		if closing := g.Close(); reply == (Reply{}) { // a denial or a notice matters more
-			err = errors.Join(err, closing)
+		closeErr := g.Close()
+		// A failure to close must not replace a denial or a notice.
+		if reply == (Reply{}) {
+			err = errors.Join(err, closeErr)
 		}
 	}()
-	if e.isAfterward() {
-		return record(ctx, g, e)
+	if e.isAfterCall() {
+		return recordResult(ctx, g, e)
 	}
 	_, err = g.Authorize(ctx, gate.Call{Tool: e.tool, Arguments: e.input, Key: e.key(), Detached: true, Hold: h.Hold})
 	if refusal, ok := errors.AsType[*gate.Refusal](err); ok {
 		return deny(refusal.Message), nil
 	}
-	return Reply{}, err // Silence leaves the agent's own permission prompt in place, which "allow" would skip.
+	// An allowed call gets an empty reply, since "allow" would skip the agent's own permission prompt.
+	return Reply{}, err
 }
 
-func record(ctx context.Context, g *gate.Gate, e event) (Reply, error) {
+// recordResult logs the outcome of a call that has run. The reply carries the gate's notice for the model, if any.
+func recordResult(ctx context.Context, g *gate.Gate, e event) (Reply, error) {
 	verdict, err := g.FinishKey(ctx, "", e.key(), e.result())
-	switch {
-	case errors.Is(err, gate.ErrUnknownCall):
+	if errors.Is(err, gate.ErrUnknownCall) {
 		return Reply{}, errors.New("it has no authorization on record, so the PreToolUse hook did not allow it")
-	case err != nil || verdict.Notice == "":
+	}
+	if err != nil {
 		return Reply{}, err
+	}
+	if verdict.Notice == "" {
+		return Reply{}, nil
 	}
 	return Reply{output: output{Event: e.name, Context: verdict.Notice}}, nil
 }

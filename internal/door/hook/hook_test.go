@@ -64,7 +64,7 @@ func TestEndlessInputBlocks(t *testing.T) {
 }
 
 func TestOnlyAnEventWithAResultMayBeLong(t *testing.T) {
-	long := strings.Replace(before, "{}", `{"a":"`+strings.Repeat("x", maxBefore)+`"}`, 1)
+	long := strings.Replace(before, "{}", `{"a":"`+strings.Repeat("x", maxPreEvent)+`"}`, 1)
 	wantBlocked(t, Hook{Open: noGate, Deadline: time.Minute}.Answer(t.Context(), strings.NewReader(long)), "limit of 16 MiB")
 	_, err := readEvent(strings.NewReader(strings.Replace(long, preToolUse, postToolUseFailure, 1)))
 	testkit.Check(t, err)

@@ -15,8 +15,8 @@ const exitBlock = 2
 
 // A Reply is the hook's answer to the agent. The zero value raises no objection.
 type Reply struct {
-	objection string
-	output    output
+	objection string // for standard error; if set, the hook exits with exitBlock
+	output    output // for standard output
 }
 
 type output struct {
@@ -28,12 +28,13 @@ type output struct {
 
 // Block stops a call because of a failure of ours.
 func Block(err error) Reply {
-	return deny(fmt.Sprintf("Tallystick blocked this call because it could not check it: %v\nThe call did not run. Tell the user, who has to put this right.", err))
+	return deny(fmt.Sprintf("Tallystick blocked this call because it could not check it: %v\n"+
+		"The call did not run. Tell the user, who has to put this right.", err))
 }
 
-// deny says so both by exit code and in JSON, so that a wrapper that loses one still blocks.
+// deny refuses a call both by exit code and in JSON, so that a wrapper that loses one of them still blocks it.
 func deny(reason string) Reply {
-	return Reply{reason, output{Event: preToolUse, Decision: "deny", Reason: reason}}
+	return Reply{objection: reason, output: output{Event: preToolUse, Decision: "deny", Reason: reason}}
 }
 
 // Send writes the reply, and returns the code to exit with.
@@ -43,7 +44,8 @@ func (r Reply) Send(stdout, stderr io.Writer) (exit int) {
 		fmt.Fprintln(stderr, display.Block(r.objection))
 	}
 	if r.output != (output{}) {
-		if json.MarshalWrite(stdout, map[string]output{"hookSpecificOutput": r.output}, jsontext.AllowInvalidUTF8(true)) != nil {
+		body := map[string]output{"hookSpecificOutput": r.output}
+		if err := json.MarshalWrite(stdout, body, jsontext.AllowInvalidUTF8(true)); err != nil {
 			return exitBlock
 		}
 		fmt.Fprintln(stdout)

@@ -26,6 +26,14 @@ func Settings(command string, args []string, deadline time.Duration) ([]byte, er
 	type events struct {
 		PreToolUse, PostToolUse, PostToolUseFailure []group
 	}
-	every := []group{{"*", []handler{{"command", command, args, int64((deadline + timeoutMargin).Seconds()), "block"}}}}
-	return json.Marshal(map[string]events{"hooks": {every, every, every}}, jsontext.WithIndent("  "))
+	run := handler{
+		Type:      "command",
+		Command:   command,
+		Args:      args,
+		Timeout:   int64((deadline + timeoutMargin).Seconds()),
+		OnFailure: "block",
+	}
+	everyTool := []group{{Matcher: "*", Hooks: []handler{run}}}
+	hooks := events{PreToolUse: everyTool, PostToolUse: everyTool, PostToolUseFailure: everyTool}
+	return json.Marshal(map[string]events{"hooks": hooks}, jsontext.WithIndent("  "))
 }
