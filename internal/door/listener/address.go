@@ -1,7 +1,6 @@
 package listener
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -19,10 +18,14 @@ const unixPrefix = "unix:"
 // IsLoopback reports whether host, which may carry a port, can only mean this machine.
 func IsLoopback(host string) bool {
 	name := hostname(host)
+	if strings.EqualFold(name, "localhost") {
+		return true
+	}
 	ip, err := netip.ParseAddr(name)
-	return strings.EqualFold(name, "localhost") || err == nil && ip.IsLoopback()
+	return err == nil && ip.IsLoopback()
 }
 
+// hostname returns host without its port or brackets.
 func hostname(host string) string {
 	if _, err := netip.ParseAddr(host); err == nil {
 		return host
@@ -38,34 +41,40 @@ func checkNames(hosts, origins []string) error {
 		}
 	}
 	for _, origin := range origins {
-		if u, err := url.Parse(origin); err != nil || u.Host == "" || strings.Contains(origin, "*") || !strings.EqualFold(origin, u.Scheme+"://"+u.Host) {
+		u, err := url.Parse(origin)
+		isSchemeAndHost := err == nil && u.Host != "" && strings.EqualFold(origin, u.Scheme+"://"+u.Host)
+		if !isSchemeAndHost || strings.Contains(origin, "*") {
 			return fmt.Errorf("%q is not an origin: write it like https://app.example.com, with no path", origin)
 		}
 	}
 	return nil
 }
 
+// An address is where to listen, as [net.Listen] takes it.
 type address struct {
-	network, name string
-	local         bool
+	network string
+	name    string
+	local   bool // only this machine can reach it
 }
 
 func parseAddress(text string) (address, error) {
 	if path, ok := strings.CutPrefix(text, unixPrefix); ok && path != "" {
-		return address{"unix", path, true}, nil
+		return address{network: "unix", name: path, local: true}, nil
 	}
 	host, port, err := net.SplitHostPort(text)
 	if err != nil {
-		host, port = "", text
+		// The text may be a port alone.
+		host = ""
+		port = text
 	}
 	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
 		return address{}, fmt.Errorf("cannot listen on %q: want PORT, HOST:PORT or unix:PATH", text)
 	}
-	if strings.EqualFold(host, "localhost") { // whatever a resolver would say
-		host = ""
+	// The name localhost is not looked up, since a resolver could map it to another address.
+	if host == "" || strings.EqualFold(host, "localhost") {
+		host = "127.0.0.1"
 	}
-	host = cmp.Or(host, "127.0.0.1")
-	return address{"tcp", net.JoinHostPort(host, port), IsLoopback(host)}, nil
+	return address{network: "tcp", name: net.JoinHostPort(host, port), local: IsLoopback(host)}, nil
 }
 
 func (a address) bind() (net.Listener, error) {
@@ -88,14 +97,16 @@ func (a address) bind() (net.Listener, error) {
 	return socket, nil
 }
 
-// isAbandonedSocket recognizes what a killed process leaves behind.
+// isAbandonedSocket reports whether path is a socket on which nobody listens, as a killed process leaves behind.
 func isAbandonedSocket(path string) bool {
-	if info, err := os.Lstat(path); err != nil || info.Mode().Type() != fs.ModeSocket {
+	info, err := os.Lstat(path)
+	if err != nil || info.Mode().Type() != fs.ModeSocket {
 		return false
 	}
 	conn, err := net.Dial("unix", path)
-	if err == nil {
-		_ = conn.Close() // nothing was sent
+	if err != nil {
+		return errors.Is(err, syscall.ECONNREFUSED)
 	}
-	return errors.Is(err, syscall.ECONNREFUSED)
+	_ = conn.Close() // nothing was sent
+	return false
 }

@@ -24,7 +24,8 @@ func (b *meteredBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	l := b.exchange.listener
 	b.exchange.bodyBytes.Add(int64(n))
-	if l.bodyBytes.Add(int64(n)) > l.limits.bodyBytes {
+	total := l.bodyBytes.Add(int64(n))
+	if total > l.limits.bodyBytes {
 		return n, errBusy
 	}
 	return n, err
@@ -33,11 +34,13 @@ func (b *meteredBody) Read(p []byte) (int, error) {
 // ReadBody returns a request's whole body. If it cannot, it has sent the refusal.
 func ReadBody(w http.ResponseWriter, r *http.Request) (body []byte, ok bool) {
 	body, err := io.ReadAll(r.Body)
-	switch large, isLarge := errors.AsType[*http.MaxBytesError](err); {
-	case err == nil:
+	if err == nil {
 		return body, true
-	case isLarge:
-		refuseLarge(w, r, large.Limit)
+	}
+	tooLarge, isTooLarge := errors.AsType[*http.MaxBytesError](err)
+	switch {
+	case isTooLarge:
+		refuseLarge(w, r, tooLarge.Limit)
 	case errors.Is(err, errBusy):
 		refuseBusy(w, r)
 	case errors.Is(err, os.ErrDeadlineExceeded):
@@ -49,7 +52,8 @@ func ReadBody(w http.ResponseWriter, r *http.Request) (body []byte, ok bool) {
 }
 
 func refuseLarge(w http.ResponseWriter, r *http.Request, limit int64) {
-	refuse(w, r, http.StatusRequestEntityTooLarge, "too-large", fmt.Sprintf("the body is larger than the limit of %d bytes", limit))
+	message := fmt.Sprintf("the body is larger than the limit of %d bytes", limit)
+	refuse(w, r, http.StatusRequestEntityTooLarge, "too-large", message)
 }
 
 func refuseBusy(w http.ResponseWriter, r *http.Request) {
@@ -71,7 +75,7 @@ func Error(w http.ResponseWriter, status int, reason, message string) {
 		Reason  string `json:"reason"`
 		Message string `json:"message"`
 	}
-	JSON(w, status, map[string]detail{"error": {reason, message}})
+	JSON(w, status, map[string]detail{"error": {Reason: reason, Message: message}})
 }
 
 // JSON replies with a value.

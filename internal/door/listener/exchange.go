@@ -16,8 +16,8 @@ type exchange struct {
 	started    time.Time
 	status     int
 	outcome    atomic.Pointer[string]
-	bodyBytes  atomic.Int64
-	unrecorded bool
+	bodyBytes  atomic.Int64 // this request's share of the listener's bodyBytes
+	unrecorded bool         // it is left out of the log and the metrics
 }
 
 type exchangeKey struct{}
@@ -41,34 +41,36 @@ func Outcome(ctx context.Context, word string) {
 func (e *exchange) Unwrap() http.ResponseWriter { return e.ResponseWriter }
 
 func (e *exchange) WriteHeader(status int) {
-	if e.status < http.StatusOK {
+	if e.status < http.StatusOK { // none yet, or only an informational one
 		e.status = status
 	}
 	e.ResponseWriter.WriteHeader(status)
 }
 
 func (e *exchange) Write(p []byte) (int, error) {
-	defer e.limitWrite()()
+	e.setWriteDeadline(time.Now().Add(e.listener.limits.write))
+	defer e.setWriteDeadline(time.Time{})
 	return e.ResponseWriter.Write(p)
 }
 
 // FlushError is what http.ResponseController calls.
 func (e *exchange) FlushError() error {
-	defer e.limitWrite()()
+	e.setWriteDeadline(time.Now().Add(e.listener.limits.write))
+	defer e.setWriteDeadline(time.Time{})
 	return http.NewResponseController(e.ResponseWriter).Flush()
 }
 
-// limitWrite drops a client that stops reading. The limit must be lifted between writes, or it would end a quiet stream.
-func (e *exchange) limitWrite() (lift func()) {
-	control := http.NewResponseController(e.ResponseWriter)
-	// Setting a deadline fails only on a dead connection, which the write reports.
-	_ = control.SetWriteDeadline(time.Now().Add(e.listener.limits.write))
-	return func() { _ = control.SetWriteDeadline(time.Time{}) }
+// setWriteDeadline drops a client that stops reading. The deadline must be
+// cleared between writes, or it would end a quiet stream.
+func (e *exchange) setWriteDeadline(deadline time.Time) {
+	// This fails only on a dead connection, which the write reports.
+	_ = http.NewResponseController(e.ResponseWriter).SetWriteDeadline(deadline)
 }
 
-// finish records the route's pattern and never the path, the query or the body, which are the client's text.
+// finish logs and counts the request. It records the route's pattern and never
+// the path, the query or the body, which are the client's text.
 func (e *exchange) finish(r *http.Request) {
-	e.limitWrite() // net/http has yet to send what is buffered
+	e.setWriteDeadline(time.Now().Add(e.listener.limits.write)) // net/http has yet to send what is buffered
 	e.listener.bodyBytes.Add(-e.bodyBytes.Load())
 	if e.unrecorded {
 		return
@@ -80,6 +82,9 @@ func (e *exchange) finish(r *http.Request) {
 	elapsed := time.Since(e.started)
 	e.listener.metrics.record(labels, elapsed)
 	e.listener.config.Log.LogAttrs(r.Context(), slog.LevelInfo, "request",
-		slog.String("route", labels.route), slog.Int("status", labels.status), slog.String("outcome", labels.outcome),
-		slog.Int64("microseconds", elapsed.Microseconds()), slog.String("client", r.RemoteAddr))
+		slog.String("route", labels.route),
+		slog.Int("status", labels.status),
+		slog.String("outcome", labels.outcome),
+		slog.Int64("microseconds", elapsed.Microseconds()),
+		slog.String("client", r.RemoteAddr))
 }

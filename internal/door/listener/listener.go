@@ -52,14 +52,21 @@ type Config struct {
 	Log    *slog.Logger
 }
 
-// limits are not settings. Tests shrink them.
+// limits holds the bounds that users cannot configure. Tests shrink them.
 type limits struct {
-	header, body, write, idle, drain time.Duration
-	bodyBytes                        int64 // of all requests in flight
+	header    time.Duration // to read a request's headers
+	body      time.Duration // to read a whole request
+	write     time.Duration // for one write of a reply
+	idle      time.Duration // between requests on a connection
+	drain     time.Duration // for requests to finish at shutdown
+	bodyBytes int64         // of all requests in flight
 }
 
 var defaultLimits = limits{
-	header: 10 * time.Second, body: time.Minute, write: time.Minute, idle: 2 * time.Minute,
+	header:    10 * time.Second,
+	body:      time.Minute,
+	write:     time.Minute,
+	idle:      2 * time.Minute,
 	drain:     25 * time.Second, // Kubernetes kills after 30
 	bodyBytes: 512 << 20,
 }
@@ -73,11 +80,14 @@ type Listener struct {
 	limits limits
 	socket net.Listener
 	tls    *tls.Config
+	unix   bool // the socket is a Unix one
 	local  bool // only this machine can reach it
 
-	draining                         chan struct{}
-	connections, requests, bodyBytes atomic.Int64
-	metrics                          metrics
+	draining    chan struct{} // closed when shutdown starts
+	connections atomic.Int64  // that are open
+	requests    atomic.Int64  // in flight
+	bodyBytes   atomic.Int64  // read by the requests in flight
+	metrics     metrics
 }
 
 // Listen binds the address.
@@ -91,9 +101,10 @@ func Listen(c Config) (*Listener, error) {
 	if err := checkNames(c.Hosts, c.Origins); err != nil {
 		return nil, err
 	}
-	c.MaxBody, c.MaxRequests = cmp.Or(c.MaxBody, defaultMaxBody), cmp.Or(c.MaxRequests, DefaultMaxRequests)
+	c.MaxBody = cmp.Or(c.MaxBody, defaultMaxBody)
+	c.MaxRequests = cmp.Or(c.MaxRequests, DefaultMaxRequests)
 	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
-	secure, err := loadTLS(c.CertFile, c.KeyFile)
+	tlsConfig, err := loadTLS(c.CertFile, c.KeyFile)
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +112,7 @@ func Listen(c Config) (*Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !address.local && secure == nil && !c.BehindProxy {
+	if !address.local && tlsConfig == nil && !c.BehindProxy {
 		return nil, fmt.Errorf("%s: %w", c.Address, ErrExposed)
 	}
 	socket, err := address.bind()
@@ -109,11 +120,17 @@ func Listen(c Config) (*Listener, error) {
 		return nil, err
 	}
 	return &Listener{
-		config: c, limits: defaultLimits, socket: socket, tls: secure,
-		local: address.local && !c.BehindProxy, draining: make(chan struct{}),
+		config:   c,
+		limits:   defaultLimits,
+		socket:   socket,
+		tls:      tlsConfig,
+		unix:     address.network == "unix",
+		local:    address.local && !c.BehindProxy,
+		draining: make(chan struct{}),
 	}, nil
 }
 
+// loadTLS returns nil if neither file is named.
 func loadTLS(certFile, keyFile string) (*tls.Config, error) {
 	if certFile == "" && keyFile == "" {
 		return nil, nil
@@ -121,9 +138,12 @@ func loadTLS(certFile, keyFile string) (*tls.Config, error) {
 	if certFile == "" || keyFile == "" {
 		return nil, errors.New("TLS needs both a certificate and its key")
 	}
-	cert, certErr := textfile.Read(certFile)
-	key, keyErr := textfile.Read(keyFile)
-	if err := cmp.Or(certErr, keyErr); err != nil {
+	cert, err := textfile.Read(certFile)
+	if err != nil {
+		return nil, err
+	}
+	key, err := textfile.Read(keyFile)
+	if err != nil {
 		return nil, err
 	}
 	pair, err := tls.X509KeyPair(cert, key)
@@ -135,8 +155,9 @@ func loadTLS(certFile, keyFile string) (*tls.Config, error) {
 
 // URL says where clients find the listener.
 func (l *Listener) URL() string {
-	switch address := l.socket.Addr().String(); {
-	case l.isUnix():
+	address := l.socket.Addr().String()
+	switch {
+	case l.unix:
 		return unixPrefix + address
 	case l.tls != nil:
 		return "https://" + address
@@ -144,8 +165,6 @@ func (l *Listener) URL() string {
 		return "http://" + address
 	}
 }
-
-func (l *Listener) isUnix() bool { return l.socket.Addr().Network() == "unix" }
 
 // Serve answers /health, /ready and /metrics, and passes other requests that it
 // admits to handler, without their Authorization header. No limit applies to the
@@ -191,21 +210,24 @@ func (l *Listener) Serve(ctx context.Context, handler http.Handler) error {
 	close(l.draining)
 	drain, stop := context.WithTimeout(requests, l.limits.drain)
 	defer stop()
-	if server.Shutdown(drain) != nil {
+	if err := server.Shutdown(drain); err != nil {
 		l.config.Log.Warn("cancelling requests that did not finish", "requests", l.requests.Load())
 		cancel()
 		_ = server.Close() // it can only report on the socket, which Shutdown has closed
 	}
+	// Taking the lock waits for the handlers that are still running.
 	running.Lock()
 	defer running.Unlock()
 	return err
 }
 
+// limitConnections counts open connections, and closes a new one that is over the limit.
 func (l *Listener) limitConnections(conn net.Conn, state http.ConnState) {
 	switch state {
 	case http.StateNew:
-		if l.connections.Add(1) > connectionsPerRequest*int64(l.config.MaxRequests) {
-			_ = conn.Close() // there is no one to tell
+		open := l.connections.Add(1)
+		if open > connectionsPerRequest*int64(l.config.MaxRequests) {
+			_ = conn.Close() // nothing has been read, so there is no request to refuse
 		}
 	case http.StateClosed, http.StateHijacked:
 		l.connections.Add(-1)

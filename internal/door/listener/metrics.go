@@ -14,7 +14,7 @@ import (
 // millisecond of work at start-up, which every hook and verify would pay. A test
 // reads the output with Prometheus's own parser.
 
-// bucketSeconds span a commit to a wait for a person.
+// bucketSeconds are the histogram's bounds, from the time of one commit to that of a wait for a person.
 var bucketSeconds = [...]float64{.0005, .001, .0025, .005, .01, .025, .05, .1, .25, 1, 5, 30, 120}
 
 type labels struct {
@@ -54,16 +54,11 @@ func (m *metrics) record(l labels, elapsed time.Duration) {
 	m.series[l] = h
 }
 
-func (m *metrics) snapshot() map[labels]histogram {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return maps.Clone(m.series)
-}
-
 func (l *Listener) serveMetrics(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
 	describe := func(name, kind, help string) {
-		fmt.Fprintf(w, "# HELP %[1]s %[3]s\n# TYPE %[1]s %[2]s\n", name, kind, help)
+		fmt.Fprintf(w, "# HELP %s %s\n", name, help)
+		fmt.Fprintf(w, "# TYPE %s %s\n", name, kind)
 	}
 	gauge := func(name, help string, value int64) {
 		describe(name, "gauge", help)
@@ -75,12 +70,18 @@ func (l *Listener) serveMetrics(w http.ResponseWriter, _ *http.Request) {
 
 	const name = "tallystick_http_request_duration_seconds"
 	describe(name, "histogram", "Time from a request's headers to the end of its reply.")
-	series := l.metrics.snapshot()
-	for _, key := range slices.SortedFunc(maps.Keys(series), func(a, b labels) int { return strings.Compare(a.String(), b.String()) }) {
+	// Copy the series, so that a slow reader does not hold the lock.
+	l.metrics.mu.Lock()
+	series := maps.Clone(l.metrics.series)
+	l.metrics.mu.Unlock()
+	byText := func(a, b labels) int { return strings.Compare(a.String(), b.String()) }
+	for _, key := range slices.SortedFunc(maps.Keys(series), byText) {
 		h := series[key]
 		for i, bound := range bucketSeconds {
 			fmt.Fprintf(w, "%s_bucket{%s,le=\"%g\"} %d\n", name, key, bound, h.atMost[i])
 		}
-		fmt.Fprintf(w, "%[1]s_bucket{%[2]s,le=\"+Inf\"} %[3]d\n%[1]s_sum{%[2]s} %[4]g\n%[1]s_count{%[2]s} %[3]d\n", name, key, h.count, h.sum)
+		fmt.Fprintf(w, "%s_bucket{%s,le=\"+Inf\"} %d\n", name, key, h.count)
+		fmt.Fprintf(w, "%s_sum{%s} %g\n", name, key, h.sum)
+		fmt.Fprintf(w, "%s_count{%s} %d\n", name, key, h.count)
 	}
 }

@@ -1,7 +1,6 @@
 package listener
 
 import (
-	"cmp"
 	"crypto/rand"
 	"crypto/subtle"
 	"errors"
@@ -33,20 +32,27 @@ func ReadToken(path string) (string, error) {
 // EnsureToken is [ReadToken], but first makes the file if there is none.
 // Processes that start together get the same token.
 func EnsureToken(path string) (string, error) {
-	if token, err := ReadToken(path); !errors.Is(err, fs.ErrNotExist) {
+	token, err := ReadToken(path)
+	if !errors.Is(err, fs.ErrNotExist) {
 		return token, err
 	}
-	draft, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
+	temp, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
 	if err != nil {
 		return "", fmt.Errorf("making the token %s: %w", path, err)
 	}
-	defer os.Remove(draft.Name())
-	_, err = draft.WriteString(rand.Text() + "\n")
-	if err = cmp.Or(err, draft.Sync(), draft.Close()); err != nil {
+	defer os.Remove(temp.Name())
+	defer temp.Close()
+	if _, err := temp.WriteString(rand.Text() + "\n"); err != nil {
+		return "", err
+	}
+	if err := temp.Sync(); err != nil {
+		return "", err
+	}
+	if err := temp.Close(); err != nil {
 		return "", err
 	}
 	// A link appears whole or not at all, and never replaces a file.
-	if err := os.Link(draft.Name(), path); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := os.Link(temp.Name(), path); err != nil && !errors.Is(err, fs.ErrExist) {
 		return "", err
 	}
 	return ReadToken(path)
@@ -61,5 +67,8 @@ func checkToken(token string) error {
 
 func hasToken(r *http.Request, token string) bool {
 	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	return strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare([]byte(strings.TrimSpace(given)), []byte(token)) == 1
+	if !strings.EqualFold(scheme, "Bearer") {
+		return false
+	}
+	return subtle.ConstantTimeCompare([]byte(strings.TrimSpace(given)), []byte(token)) == 1
 }
