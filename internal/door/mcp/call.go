@@ -12,6 +12,10 @@ import (
 // metaAuthorizationID is the member of a result's _meta that names its entry in the ledger.
 const metaAuthorizationID = "tallystick/authorization_id"
 
+// progressFormat is the notification that a waiting call sends. It takes a token, a count and a message.
+const progressFormat = `{"jsonrpc":"2.0","method":"` + methodProgress + `",` +
+	`"params":{"progressToken":%s,"progress":%d,"message":%s}}`
+
 // authorize returns the parameters to send, with the values that were signed, or else a refusal.
 func (g *Gateway) authorize(r *request, m *message, onWait func([]byte)) (params object, refusal []byte) {
 	if r.method == methodTaskUpdate {
@@ -23,11 +27,13 @@ func (g *Gateway) authorize(r *request, m *message, onWait func([]byte)) (params
 		InputResponses: unlessNull(m.params.value("inputResponses")),
 		RequestState:   unlessNull(m.params.value("requestState")),
 	}
-	// Any other value could be a task's state, and spend that task's round on a second call.
-	if state := r.call.RequestState; !state.IsZero() && state.Kind() != jcs.KindString {
+	// A task's rounds have an object as their state, so a call that brought one could spend a task's round.
+	state := r.call.RequestState
+	if !state.IsZero() && state.Kind() != jcs.KindString {
 		return nil, r.refusal("The call was not run: requestState must be a string, as the server gave it.", "")
 	}
-	if r.permit, refusal = g.ask(r, r.call, onWait); r.permit == nil {
+	r.permit, refusal = g.requestPermit(r, r.call, onWait)
+	if r.permit == nil {
 		return nil, refusal
 	}
 	params = m.params.withValue("arguments", r.permit.Arguments())
@@ -39,6 +45,7 @@ func (g *Gateway) authorize(r *request, m *message, onWait func([]byte)) (params
 	return params, nil
 }
 
+// unlessNull treats a JSON null as an absent value.
 func unlessNull(v jcs.Value) jcs.Value {
 	if v.Kind() == jcs.KindNull {
 		return jcs.Value{}
@@ -46,57 +53,56 @@ func unlessNull(v jcs.Value) jcs.Value {
 	return v
 }
 
-// ask returns the gate's permit, or else the reply for the client.
-func (g *Gateway) ask(r *request, call gate.Call, onWait func([]byte)) (*gate.Permit, []byte) {
-	var pending string
+// requestPermit returns the gate's permit, or else the reply for the client.
+func (g *Gateway) requestPermit(r *request, call gate.Call, onWait func([]byte)) (*gate.Permit, []byte) {
+	var approvalID string // of the request for approval, once the call waits for one
 	call.Hold = g.hold
 	call.OnWait = func(w gate.Waiting) {
-		if pending == "" {
+		if approvalID == "" {
 			g.mu.Lock()
 			r.waited = true
 			g.mu.Unlock()
+			// End the wait if the gateway stops first.
 			unwatch := context.AfterFunc(g.stopping, r.cancel)
 			context.AfterFunc(r.ctx, func() { unwatch() })
 		}
-		pending = w.RequestID
-		onWait(r.tick(w.Message))
+		approvalID = w.RequestID
+		if r.progressToken == "" {
+			onWait(nil)
+			return
+		}
+		r.progressSent++
+		onWait(fmt.Appendf(nil, progressFormat, r.progressToken, r.progressSent, jsonString(w.Message)))
 	}
 	permit, err := g.gate.Authorize(r.ctx, call)
+	if err == nil {
+		return permit, nil
+	}
 	if refusal, ok := errors.AsType[*gate.Refusal](err); ok {
 		return nil, r.refusal(refusal.Message, refusal.AuthorizationID)
 	}
-	switch {
-	case err == nil:
-		return permit, nil
-	case pending != "":
-		return nil, r.refusal("The call did not run, because the wait for approval was interrupted. Approval is still pending as request "+pending+". Repeat the same call later.", "")
-	default:
-		return nil, r.refusal("The call did not run, because it was interrupted. Repeat it later.", "")
+	if approvalID != "" {
+		why := "The call did not run, because the wait for approval was interrupted. " +
+			"Approval is still pending as request " + approvalID + ". Repeat the same call later."
+		return nil, r.refusal(why, "")
 	}
+	return nil, r.refusal("The call did not run, because it was interrupted. Repeat it later.", "")
 }
 
-// tick returns the next progress notification for a waiting call, or nil if the client asked for none.
-func (r *request) tick(text string) []byte {
-	if r.token == "" {
-		return nil
-	}
-	r.ticks++
-	return fmt.Appendf(nil, `{"jsonrpc":"2.0","method":%q,"params":{"progressToken":%s,"progress":%d,"message":%s}}`,
-		methodProgress, r.token, r.ticks, prose(text))
-}
-
-// offsetProgress keeps the server's progress rising from where ours stopped.
+// offsetProgress shifts the server's progress past the gateway's own, since MCP requires the values to rise.
 func (g *Gateway) offsetProgress(s scope, m *message) []byte {
 	params := m.envelope.object("params")
+	token := key{s, identifier(params.get("progressToken"))}
 	g.mu.Lock()
-	r := g.progress[key{s, identifier(params.get("progressToken"))}]
+	r := g.progress[token]
 	g.mu.Unlock()
 	if r == nil {
 		return m.raw
 	}
+	offset := float64(r.progressSent + 1) // the server may count from 0
 	for _, name := range []string{"progress", "total"} {
 		if n, ok := params.value(name).Float(); ok {
-			params = params.with(name, fmt.Append(nil, n+float64(r.ticks+1))) // the server may count from 0
+			params = params.with(name, fmt.Append(nil, n+offset))
 		}
 	}
 	return m.envelope.with("params", params.encode()).encode()
@@ -112,36 +118,41 @@ func (r *request) refusal(text, authorizationID string) []byte {
 	if r.modern {
 		result = result.with("resultType", []byte(`"complete"`))
 	}
-	result = stamp{authorizationID, text}.on(result)
+	result = annotation{authorizationID: authorizationID, notice: text}.addTo(result)
 	return fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"result":%s}`, r.clientID, result.encode())
 }
 
-// A stamp is what the gateway adds to a tool's result.
-type stamp struct{ authorizationID, notice string }
+// An annotation is what the gateway adds to a tool's result. Empty fields add nothing.
+type annotation struct {
+	authorizationID string // goes in _meta
+	notice          string // goes at the end of the content, for the model
+}
 
-func (s stamp) on(result object) object {
-	if s.notice != "" {
-		text := jcs.Object(jcs.M("type", jcs.String("text")), jcs.M("text", prose(s.notice)))
+func (a annotation) addTo(result object) object {
+	if a.notice != "" {
+		text := jcs.Object(jcs.M("type", jcs.String("text")), jcs.M("text", jsonString(a.notice)))
 		result = result.with("content", appendElement(result.get("content").Raw, text))
 	}
-	if s.authorizationID != "" {
-		result = result.with("_meta", result.object("_meta").withValue(metaAuthorizationID, jcs.String(s.authorizationID)).encode())
+	if a.authorizationID != "" {
+		meta := result.object("_meta").withValue(metaAuthorizationID, jcs.String(a.authorizationID))
+		result = result.with("_meta", meta.encode())
 	}
 	return result
 }
 
 // finish records a call's outcome. Its result is relayed even if that fails.
-func (g *Gateway) finish(permit *gate.Permit, status gate.Status, content []byte) stamp {
+func (g *Gateway) finish(permit *gate.Permit, status gate.Status, content []byte) annotation {
 	verdict, err := permit.Finish(context.Background(), gate.Result{Status: status, Content: content})
 	if err != nil {
-		g.unrecorded(permit, err)
-		return stamp{authorizationID: permit.ID()}
+		g.logUnrecorded(permit, err)
+		return annotation{authorizationID: permit.ID()}
 	}
-	return stamp{permit.ID(), verdict.Notice}
+	return annotation{authorizationID: permit.ID(), notice: verdict.Notice}
 }
 
-func (g *Gateway) unrecorded(permit *gate.Permit, err error) {
-	if err != nil && !errors.Is(err, gate.ErrFinished) {
+// logUnrecorded logs a failure to record an outcome, unless the call already has one.
+func (g *Gateway) logUnrecorded(permit *gate.Permit, err error) {
+	if !errors.Is(err, gate.ErrFinished) {
 		g.log.Error("an outcome could not be recorded", "authorization_id", permit.ID(), "error", err)
 	}
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/tallystick-project/tallystick/gate"
 )
 
-// stopStep is how long a server has for each step of stopping. Clients give us two seconds for each of theirs.
-const stopStep = 1500 * time.Millisecond
+// stopTimeout is how long a server has for each step of stopping. Clients give us two seconds for each of theirs.
+const stopTimeout = 1500 * time.Millisecond
 
 // A Command is a server that runs as a child process and speaks over stdio.
 type Command struct {
@@ -23,6 +23,7 @@ type Command struct {
 	Stderr io.Writer
 }
 
+// A process is the connection to a running [Command].
 type process struct {
 	gateway *Gateway
 	client  client
@@ -31,47 +32,57 @@ type process struct {
 	stdout  io.Closer
 	input   lineWriter
 
-	leaving context.Context // ends when the server has exited or its output has ended
-	gone    chan struct{}   // closed after both; the output lasts while any process behind npx does
-	failure error           // set by then
+	// The server's exit and the end of its output may come apart: the output
+	// stays open while any process that it started does, as behind npx.
+	ending  context.Context // ends after the first of the two
+	stopped chan struct{}   // closed after both
+	exitErr error           // set before stopped is closed
 }
 
-func (c Command) connect(g *Gateway, to client) (link, error) {
+func (c Command) connect(g *Gateway, to client) (connection, error) {
 	cmd := exec.Command(c.Args[0], c.Args[1:]...)
 	// Our own variables can hold a database password or a token, which are not for the server.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "TALLYSTICK_") })
-	cmd.Stderr, cmd.WaitDelay = c.Stderr, stopStep
+	cmd.Stderr = c.Stderr
+	cmd.WaitDelay = stopTimeout
 	stdin, err := cmd.StdinPipe()
 	if err != nil {
 		return nil, err
 	}
-	// Wait would close a StdoutPipe, and lose the server's last words.
-	stdout, theirs, err := os.Pipe()
+	// Wait would close a StdoutPipe, and lose output that has yet to be read.
+	stdout, serverStdout, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
-	defer theirs.Close()
-	cmd.Stdout = theirs
-	p := &process{
-		gateway: g, client: to, stdin: stdin, stdout: stdout, input: lineWriter{w: stdin},
-		gone: make(chan struct{}),
-	}
-	if p.group, err = startGroup(cmd, g.log); err != nil {
+	defer serverStdout.Close()
+	cmd.Stdout = serverStdout
+	group, err := startGroup(cmd, g.log)
+	if err != nil {
 		stdout.Close()
 		return nil, fmt.Errorf("cannot start the server: %w", err)
 	}
-	var leave context.CancelFunc
-	p.leaving, leave = context.WithCancel(context.Background())
+
+	ending, markEnding := context.WithCancel(context.Background())
+	p := &process{
+		gateway: g,
+		client:  to,
+		group:   group,
+		stdin:   stdin,
+		stdout:  stdout,
+		input:   lineWriter{w: stdin},
+		ending:  ending,
+		stopped: make(chan struct{}),
+	}
 	var exit sync.WaitGroup
 	exit.Go(func() {
-		p.failure = cmd.Wait()
-		leave()
+		p.exitErr = cmd.Wait()
+		markEnding()
 	})
 	go func() {
-		newLineReader(stdout).each(func(line []byte, fault error) { g.fromServer(to, line, fault) })
-		leave()
+		eachLine(stdout, func(line []byte, readErr error) { g.fromServer(to, line, readErr) })
+		markEnding()
 		exit.Wait()
-		close(p.gone)
+		close(p.stopped)
 	}()
 	return p, nil
 }
@@ -82,31 +93,36 @@ func (p *process) send(m *message, wire []byte, r *request) {
 	}
 }
 
-func (p *process) ended() <-chan struct{} { return p.leaving.Done() }
+func (p *process) ended() <-chan struct{} { return p.ending.Done() }
 
+// close ends the server's input, then terminates its group, then kills it, and waits between the steps.
 func (p *process) close(ctx context.Context) error {
-	byItself := p.leaving.Err() != nil
+	endedByItself := p.ending.Err() != nil
 	p.stdin.Close()
-	if !await(p.gone, ctx.Done()) {
+	if !awaitStop(p.stopped, ctx.Done()) {
 		p.group.terminate()
-		await(p.gone, nil)
+		awaitStop(p.stopped, nil)
 	}
 	p.group.kill()
 	defer p.stdout.Close()
-	// The wait is in vain if a daemon has left the group with the pipe.
-	if await(p.gone, nil) && byItself && p.failure != nil {
-		return fmt.Errorf("the server ended: %w", p.failure)
+	if !awaitStop(p.stopped, nil) {
+		// A daemon has left the group, and holds the output open.
+		return nil
+	}
+	if endedByItself && p.exitErr != nil {
+		return fmt.Errorf("the server ended: %w", p.exitErr)
 	}
 	return nil
 }
 
-// await reports whether event happens within one [stopStep], and before hurry.
-func await(event, hurry <-chan struct{}) bool {
+// awaitStop reports whether stopped is closed within [stopTimeout], and before interrupt is.
+func awaitStop(stopped, interrupt <-chan struct{}) bool {
 	select {
-	case <-event:
+	case <-stopped:
 		return true
-	case <-hurry:
-	case <-time.After(stopStep):
+	case <-interrupt:
+		return false
+	case <-time.After(stopTimeout):
+		return false
 	}
-	return false
 }

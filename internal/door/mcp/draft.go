@@ -11,9 +11,10 @@ import (
 	"github.com/tallystick-project/tallystick/policy"
 )
 
-// Suggestion returns the rating that the server's own word would give the tool.
+// Suggestion returns the rating that the tool would get if the server's annotations were trusted.
 func (t Tool) Suggestion() (impact string, decision policy.Decision) {
-	switch destructive := t.Annotations.Destructive; {
+	destructive := t.Annotations.Destructive
+	switch {
 	case t.Annotations.ReadOnly:
 		return "read", policy.Allow
 	case destructive != nil && !*destructive:
@@ -38,7 +39,8 @@ rules:
 	for _, t := range tools {
 		// Go's escapes for valid UTF-8 are all YAML's too.
 		pattern := strconv.QuoteToASCII(glob.QuoteMeta(t.Name))
-		if _, err := policy.Parse("", []byte("rules: [{decision: ask, tool: "+pattern+"}]")); err != nil || seen[t.Name] {
+		_, err := policy.Parse("", []byte("rules: [{decision: ask, tool: "+pattern+"}]"))
+		if err != nil || seen[t.Name] {
 			fmt.Fprintf(&b, "  # No rule for %s, whose name is repeated or irregular.\n\n", display.Abridge(pattern, 64))
 			continue
 		}
@@ -55,8 +57,10 @@ rules:
 	return strings.TrimSpace(b.String()) + "\n"
 }
 
+// draftSetting writes one setting of a rule, with the suggested value in a comment if that differs.
 func draftSetting(b *strings.Builder, name, value, suggested string) {
-	if line := name + ": " + value; suggested == value {
+	line := name + ": " + value
+	if suggested == value {
 		fmt.Fprintf(b, "    %s\n", line)
 	} else {
 		fmt.Fprintf(b, "    %-22s  # suggested: %s\n", line, suggested)

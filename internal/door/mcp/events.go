@@ -1,8 +1,10 @@
 package mcp
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"strconv"
 	"time"
@@ -10,34 +12,52 @@ import (
 
 // An event is one server-sent event. The zero event stands for a comment, which keeps a stream alive.
 type event struct {
-	id    string
-	retry time.Duration
-	data  []byte // empty unless the event is a message
-	fault error  // the data is only the [ends] of what was sent
+	id      string
+	retry   time.Duration
+	data    []byte // empty unless the event is a message
+	readErr error  // if set, data is only the [headAndTail] of what was sent
 }
 
-// readEvents calls f with each whole event, until the stream ends. It reports whether the server closed it, or it broke.
+// readEvents calls f with each whole event, until the stream ends.
+// It returns true if the server closed the stream, and false if it broke.
 func readEvents(stream io.Reader, f func(event)) (closed bool) {
 	var e event
 	var name string
-	lines := newLineReader(stream)
+	lines := bufio.NewReaderSize(stream, lineBufferSize)
 	for {
-		lineOrLines, err := lines.next()
+		text, err := readLine(lines)
 		if errors.Is(err, errTooLong) {
-			e.fault = err
+			e.readErr = err
 		} else if err != nil {
 			return errors.Is(err, io.EOF)
 		}
+		text = bytes.TrimPrefix(text, []byte("\uFEFF"))
 		// A carriage return alone ends a line too.
-		for line := range bytes.SplitSeq(bytes.TrimPrefix(lineOrLines, []byte("\uFEFF")), []byte("\r")) {
+		for line := range bytes.SplitSeq(text, []byte("\r")) {
+			// An empty line ends the event.
+			if len(line) == 0 {
+				e.data = bytes.TrimSpace(e.data)
+				if name != "" && name != "message" {
+					e.data = nil
+				}
+				f(e)
+				e = event{}
+				name = ""
+				continue
+			}
 			field, value, _ := bytes.Cut(line, []byte(":"))
 			value = bytes.TrimPrefix(value, []byte(" "))
 			switch string(field) {
 			case "data":
 				if e.data == nil {
 					e.data = value
-				} else if e.data = append(append(e.data, '\n'), value...); len(e.data) > maxMessage {
-					e.data, e.fault = ends(e.data), errTooLong
+					continue
+				}
+				e.data = append(e.data, '\n')
+				e.data = append(e.data, value...)
+				if len(e.data) > maxMessage {
+					e.data = headAndTail(e.data)
+					e.readErr = errTooLong
 				}
 			case "event":
 				name = string(value)
@@ -47,13 +67,6 @@ func readEvents(stream io.Reader, f func(event)) (closed bool) {
 				if ms, err := strconv.ParseUint(string(value), 10, 31); err == nil {
 					e.retry = time.Duration(ms) * time.Millisecond
 				}
-			}
-			if len(line) == 0 {
-				if e.data = bytes.TrimSpace(e.data); name != "" && name != "message" {
-					e.data = nil
-				}
-				f(e)
-				e, name = event{}, ""
 			}
 		}
 	}
@@ -66,13 +79,15 @@ func (e event) encode(message []byte) []byte {
 		out = append(out, "event: message\n"...)
 	}
 	if e.id != "" {
-		out = append(append(append(out, "id: "...), e.id...), '\n')
+		out = fmt.Appendf(out, "id: %s\n", e.id)
 	}
 	if e.retry != 0 {
-		out = append(strconv.AppendInt(append(out, "retry: "...), e.retry.Milliseconds(), 10), '\n')
+		out = fmt.Appendf(out, "retry: %d\n", e.retry.Milliseconds())
 	}
 	if len(out) == 0 {
 		return []byte(":\n\n")
 	}
-	return append(append(append(out, "data: "...), message...), "\n\n"...)
+	out = append(out, "data: "...)
+	out = append(out, message...)
+	return append(out, "\n\n"...)
 }

@@ -1,10 +1,16 @@
 // Package mcp puts a gate in front of a Model Context Protocol server.
 //
 // A [Gateway] holds the checks, whatever the transport. Each request from the
-// client is admitted, cleared (for a tool call, by the gate), sent, and then
-// settled by the one reply that matches it or abandoned. A reply that matches no
-// request is dropped, so the client sees no result that the ledger has not.
-// Everything else is relayed as it was written.
+// client goes through the same steps:
+//
+//  1. [Gateway.admit] adds it to the open requests.
+//  2. [Gateway.prepare] has the gate authorize it, if it is a tool call.
+//  3. The transport sends it to the server, once.
+//  4. [Gateway.deliver] records and relays the one reply that matches it, or
+//     [Gateway.abandon] records that none will come.
+//
+// A reply that matches no request is dropped, so the client sees no result that
+// the ledger has not. Everything else is relayed as it was written.
 package mcp
 
 import (
@@ -24,10 +30,12 @@ import (
 const DefaultHold = 45 * time.Second
 
 const (
-	// maxOpen bounds the requests in flight, and the tasks that are followed.
+	// maxOpen bounds the requests in flight, and the tasks that are tracked.
 	maxOpen = 16384
-	// Requests in flight that are above largeRequest share maxLargeBytes.
-	largeRequest, maxLargeBytes = 16 << 10, 256 << 20
+	// A request is large if it has more bytes than largeRequest.
+	largeRequest = 16 << 10
+	// maxLargeBytes bounds the total size of the large requests in flight.
+	maxLargeBytes = 256 << 20
 	// cancelGrace is how long a cancelled call has to report what became of it.
 	cancelGrace = 2 * time.Second
 )
@@ -41,25 +49,31 @@ type Gateway struct {
 	stopping context.Context // once it ends, no call waits for a person
 	stop     context.CancelFunc
 
-	exchanges atomic.Uint64
+	exchanges atomic.Uint64 // numbers the scopes that have no session
 
-	mu       sync.Mutex
-	open     map[key]*request
-	large    int                  // bytes of the open requests
-	closed   recent[key, *answer] // requests that the server may still answer; nil if nobody is listening
-	progress map[key]*request     // by token, the calls for which we sent progress of our own
-	tasks    map[key]*task
-	mirrors  map[string][]mirror // by tool
+	mu         sync.Mutex
+	open       map[key]*request
+	largeBytes int // of the open requests
+	closed     closedRequests
+	progress   map[key]*request // by token, the calls for which we sent progress of our own
+	tasks      map[key]*task
+	mirrors    map[string][]mirror // by tool
 }
 
 // New returns a gateway that holds a call this long for a person's answer.
 func New(g *gate.Gate, hold time.Duration, log *slog.Logger) *Gateway {
-	gateway := &Gateway{
-		gate: g, hold: hold, log: log,
-		open: map[key]*request{}, progress: map[key]*request{}, tasks: map[key]*task{}, mirrors: map[string][]mirror{},
+	stopping, stop := context.WithCancel(context.Background())
+	return &Gateway{
+		gate:     g,
+		hold:     hold,
+		log:      log,
+		stopping: stopping,
+		stop:     stop,
+		open:     map[key]*request{},
+		progress: map[key]*request{},
+		tasks:    map[key]*task{},
+		mirrors:  map[string][]mirror{},
 	}
-	gateway.stopping, gateway.stop = context.WithCancel(context.Background())
-	return gateway
 }
 
 // A scope is where ids are unique: a stdio connection (the zero scope), an HTTP
@@ -69,8 +83,9 @@ type scope struct {
 	exchange uint64
 }
 
-func (g *Gateway) newExchange() scope { return scope{exchange: g.exchanges.Add(1)} }
+func (g *Gateway) newExchangeScope() scope { return scope{exchange: g.exchanges.Add(1)} }
 
+// A key names a request, a progress token or a task within its scope.
 type key struct {
 	scope
 	id string
@@ -78,21 +93,21 @@ type key struct {
 
 // A request is one that a client has sent and the server has yet to answer.
 type request struct {
-	key             // as the server knows it
-	clientID string // differs if the client's id was in use
-	method   string
-	modern   bool
-	token    string // for progress
-	taskID   string
-	large    int // its size, if it is large
+	key                  // as the server knows it
+	clientID      string // differs from id if the client's id was in use
+	method        string
+	modern        bool // it follows a revision without sessions
+	progressToken string
+	taskID        string
+	largeBytes    int // its size if it is large, or else 0
 
 	ctx    context.Context // ends when the client no longer wants an answer
 	cancel context.CancelFunc
 
-	// Set while it is cleared, and fixed once it is sent.
-	call   gate.Call
-	permit *gate.Permit
-	ticks  int // how many progress notifications were ours
+	// Set while it is prepared, and fixed once it is sent.
+	call         gate.Call
+	permit       *gate.Permit
+	progressSent int // how many progress notifications the gateway itself has sent
 
 	// Guarded by the gateway's mutex.
 	waited    bool // for a person
@@ -105,61 +120,75 @@ type request struct {
 // admit opens a request, or returns the reply that refuses it.
 func (g *Gateway) admit(ctx context.Context, s scope, m *message) (*request, []byte) {
 	r := &request{
-		key: key{s, m.id}, clientID: m.id, method: m.method,
-		modern: m.version() != "", token: identifier(m.meta("progressToken")),
+		key:           key{s, m.id},
+		clientID:      m.id,
+		method:        m.method,
+		modern:        m.version != "",
+		progressToken: m.progressToken,
 	}
 	if strings.HasPrefix(m.method, "tasks/") {
 		r.taskID = m.params.text("taskId")
 	}
 	if len(m.raw) > largeRequest {
-		r.large = len(m.raw)
+		r.largeBytes = len(m.raw)
 	}
+
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if len(g.open) >= maxOpen || g.large+r.large > maxLargeBytes {
-		return nil, errorReply(m.id, codeInternal, fmt.Sprintf(
-			"Tallystick has too many requests in flight (the limit is %d, or %d MiB of large ones). Try again later.", maxOpen, maxLargeBytes>>20))
+	if len(g.open) >= maxOpen || g.largeBytes+r.largeBytes > maxLargeBytes {
+		const busy = "Tallystick has too many requests in flight (the limit is %d, or %d MiB of large ones). Try again later."
+		return nil, errorReply(m.id, codeInternal, fmt.Sprintf(busy, maxOpen, maxLargeBytes>>20))
 	}
-	// Under a shared id, one request's reply would be recorded as the other's.
-	if _, lingers := g.closed.get(r.key); lingers || g.open[r.key] != nil {
+	// Replace an id that is in use, or one request's reply would be recorded as the other's.
+	_, recentlyClosed := g.closed.get(r.key)
+	if recentlyClosed || g.open[r.key] != nil {
 		r.id = `"tallystick-` + rand.Text() + `"`
 	}
 	r.ctx, r.cancel = context.WithCancel(ctx)
-	g.open[r.key], g.large = r, g.large+r.large
+	g.open[r.key] = r
+	g.largeBytes += r.largeBytes
 	return r, nil
 }
 
-// isGated reports whether clearing a message involves the gate, and so takes time.
+// isGated reports whether a message needs the gate's permit, for which it may have to wait.
 func isGated(m *message) bool { return m.method == methodCall || m.method == methodTaskUpdate }
 
-// clear returns the message for the server, which must then be sent once. If
-// there is none, the request is over, and reply is for the client unless it is nil.
-// While a call waits for a person, onWait gets a progress notification, or nil if none is allowed.
-func (g *Gateway) clear(r *request, m *message, onWait func(progress []byte)) (forward, reply []byte) {
+// prepare authorizes a request if it is gated, and marks it as sent. It returns
+// the bytes for the server, which the caller must then send once. If wire is
+// nil, the request has ended, and reply is for the client unless it is nil too.
+//
+// While a call waits for a person, onWait gets a progress notification now and
+// then, or nil if the client asked for none.
+func (g *Gateway) prepare(r *request, m *message, onWait func(progress []byte)) (wire, reply []byte) {
 	envelope := m.envelope
 	if isGated(m) {
-		var params object
-		if params, reply = g.authorize(r, m, onWait); params == nil {
-			g.take(r)
-			return nil, g.unlessCancelled(r, reply)
+		params, refusal := g.authorize(r, m, onWait)
+		if params == nil {
+			g.remove(r)
+			return nil, g.unlessCancelled(r, refusal)
 		}
-		envelope = envelope.with("params", params.encode()).with("method", []byte(`"`+m.method+`"`))
+		envelope = envelope.with("params", params.encode())
+		envelope = envelope.with("method", []byte(`"`+m.method+`"`)) // without any escapes that the client used
 	}
+
 	g.mu.Lock()
-	sent := r.ctx.Err() == nil
-	if r.sent = sent; sent && r.ticks > 0 {
-		g.progress[key{r.scope, r.token}] = r
+	wanted := r.ctx.Err() == nil
+	r.sent = wanted
+	if wanted && r.progressSent > 0 {
+		g.progress[key{r.scope, r.progressToken}] = r
 	}
 	g.mu.Unlock()
+
 	switch {
-	case !sent:
+	case !wanted:
 		return nil, g.abandon(r, gate.Failed, "The request was interrupted before it was sent.")
 	case r.id != r.clientID:
 		return envelope.with("id", []byte(r.id)).encode(), nil
 	case isGated(m):
 		return envelope.encode(), nil
+	default:
+		return m.raw, nil
 	}
-	return m.raw, nil
 }
 
 func (g *Gateway) isOpen(r *request) bool {
@@ -168,20 +197,22 @@ func (g *Gateway) isOpen(r *request) bool {
 	return g.open[r.key] == r
 }
 
-// take ends a request. Only the caller that gets true may record its outcome.
-func (g *Gateway) take(r *request) bool {
+// remove ends a request, and reports whether it was still open. Only the caller
+// that gets true may record its outcome.
+func (g *Gateway) remove(r *request) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.takeLocked(r)
+	return g.removeLocked(r)
 }
 
-func (g *Gateway) takeLocked(r *request) bool {
+func (g *Gateway) removeLocked(r *request) bool {
 	if g.open[r.key] != r {
 		return false
 	}
 	delete(g.open, r.key)
-	g.large -= r.large
-	if token := (key{r.scope, r.token}); g.progress[token] == r {
+	g.largeBytes -= r.largeBytes
+	token := key{r.scope, r.progressToken}
+	if g.progress[token] == r {
 		delete(g.progress, token)
 	}
 	if r.deadline != nil {
@@ -195,25 +226,29 @@ func (g *Gateway) takeLocked(r *request) bool {
 // to give in its place: nil if it had ended already, or was cancelled.
 func (g *Gateway) abandon(r *request, status gate.Status, why string) []byte {
 	g.mu.Lock()
-	taken := g.takeLocked(r)
-	if taken && r.sent && r.exchange == 0 {
+	wasOpen := g.removeLocked(r)
+	if wasOpen && r.sent && r.exchange == 0 {
+		// A late reply may still come, so no other request in this scope may use the id.
 		g.closed.put(r.key, nil)
 	}
 	g.mu.Unlock()
-	switch {
-	case !taken:
+
+	if !wasOpen {
 		return nil
-	case r.permit == nil:
+	}
+	if r.permit == nil {
 		return g.unlessCancelled(r, errorReply(r.clientID, codeInternal, why))
-	case status == gate.Unknown:
+	}
+	if status == gate.Unknown {
 		why += " The call may or may not have run: check before you repeat it."
-	default:
+	} else {
 		why += " The call did not run."
 	}
 	g.finish(r.permit, status, nil)
 	return g.unlessCancelled(r, r.refusal(why, r.permit.ID()))
 }
 
+// unlessCancelled returns reply, or nil if the client has cancelled the request and so expects none.
 func (g *Gateway) unlessCancelled(r *request, reply []byte) []byte {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -224,21 +259,27 @@ func (g *Gateway) unlessCancelled(r *request, reply []byte) []byte {
 }
 
 // cancel acts on a client's notifications/cancelled. It returns the request, if
-// that is open, and whether the server needs to hear of it.
+// that is open, and whether the server needs to hear of it. If the server knows
+// the request by another id, cancel rewrites m.raw to name that id.
 func (g *Gateway) cancel(s scope, m *message) (r *request, forward bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	id := identifier(m.params.get("requestId"))
-	if r = g.open[key{s, id}]; r == nil {
+	r = g.open[key{s, id}]
+	if r == nil {
 		for _, other := range g.open {
-			switch {
-			case other.clientID != id:
-			case s.exchange != 0 && other.exchange != 0 && other.waited && !other.sent:
-				// Without a session we cannot tell whose it is. If another client's, that one is told to repeat it.
+			if other.clientID != id {
+				continue
+			}
+			sessionless := s.exchange != 0 && other.exchange != 0
+			if sessionless && other.waited && !other.sent {
+				// Without a session we cannot tell whose request it is, so end only its
+				// wait. If it is another client's, that client is told to repeat it.
 				other.cancel()
-			case other.scope == s:
+			} else if other.scope == s {
 				r = other
-				m.raw = m.envelope.with("params", m.params.with("requestId", []byte(r.id)).encode()).encode()
+				params := m.params.with("requestId", []byte(r.id))
+				m.raw = m.envelope.with("params", params.encode()).encode()
 			}
 		}
 	}
@@ -246,28 +287,30 @@ func (g *Gateway) cancel(s scope, m *message) (r *request, forward bool) {
 		return nil, true
 	}
 	if r.sent && !r.cancelled {
-		g.abandonAfter(r, cancelGrace)
+		g.abandonAfterLocked(r, cancelGrace)
 	}
 	r.cancelled = true
 	r.cancel()
 	return r, r.sent
 }
 
-// abandonAfter gives up on a request for which no client is waiting. The caller holds the mutex.
-func (g *Gateway) abandonAfter(r *request, patience time.Duration) {
+// abandonAfterLocked sets when to give up on a request for which no client is waiting.
+func (g *Gateway) abandonAfterLocked(r *request, timeout time.Duration) {
 	if g.open[r.key] != r {
 		return
 	}
-	if r.deadline == nil {
-		r.deadline = time.AfterFunc(patience, func() { g.abandon(r, gate.Unknown, "") })
+	if r.deadline != nil {
+		r.deadline.Reset(timeout)
+		return
 	}
-	r.deadline.Reset(patience)
+	r.deadline = time.AfterFunc(timeout, func() { g.abandon(r, gate.Unknown, "") })
 }
 
 // unanswered returns the open requests that the server has been sent.
-func (g *Gateway) unanswered() (sent []*request) {
+func (g *Gateway) unanswered() []*request {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	var sent []*request
 	for _, r := range g.open {
 		if r.sent {
 			sent = append(sent, r)
@@ -276,20 +319,23 @@ func (g *Gateway) unanswered() (sent []*request) {
 	return sent
 }
 
-// A recent map remembers at least the last maxOpen keys that were put in it.
-type recent[K comparable, V any] struct{ newer, older map[K]V }
+// closedRequests remembers requests that have ended but that the server may
+// still answer: at least the last maxOpen, and at most twice as many. Each has
+// the reply that a resumed stream may repeat, or nil if it was abandoned.
+type closedRequests struct{ newer, older map[key]*recordedReply }
 
-func (r *recent[K, V]) put(k K, v V) {
-	if r.newer == nil || len(r.newer) == maxOpen {
-		r.newer, r.older = map[K]V{}, r.newer
+func (c *closedRequests) put(k key, reply *recordedReply) {
+	if c.newer == nil || len(c.newer) == maxOpen {
+		c.older = c.newer
+		c.newer = map[key]*recordedReply{}
 	}
-	r.newer[k] = v
+	c.newer[k] = reply
 }
 
-func (r *recent[K, V]) get(k K) (V, bool) {
-	v, ok := r.newer[k]
-	if !ok {
-		v, ok = r.older[k]
+func (c *closedRequests) get(k key) (*recordedReply, bool) {
+	if reply, ok := c.newer[k]; ok {
+		return reply, true
 	}
-	return v, ok
+	reply, ok := c.older[k]
+	return reply, ok
 }

@@ -3,6 +3,7 @@ package mcp
 import (
 	"bytes"
 	"context"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -12,20 +13,22 @@ import (
 	"github.com/tallystick-project/tallystick/internal/door/listener"
 )
 
-// absentPatience is how long a reply is awaited once its client has gone, or must come back for it.
-const absentPatience = time.Hour
+// detachedTimeout is how long a reply is awaited while no client is connected to receive it.
+const detachedTimeout = time.Hour
+
+// alreadyAnswered is the status of an exchange whose response the listener has written.
+const alreadyAnswered = 0
 
 // Handler serves Streamable HTTP clients at /mcp and at the root. When ctx ends,
 // so do waits for approval and streams that carry no call.
 func (g *Gateway) Handler(ctx context.Context, upstream *Upstream) http.Handler {
 	context.AfterFunc(ctx, g.stop)
+	serve := func(w http.ResponseWriter, in *http.Request) { g.serveExchange(upstream, w, in) }
 	mux := http.NewServeMux()
 	for _, path := range []string{"/mcp", "/{$}"} {
-		for method, serve := range map[string]func(*exchange){
-			http.MethodPost: (*exchange).post, http.MethodGet: (*exchange).get, http.MethodDelete: (*exchange).delete,
-		} {
-			mux.HandleFunc(method+" "+path, func(w http.ResponseWriter, r *http.Request) { g.serveExchange(upstream, w, r, serve) })
-		}
+		mux.HandleFunc("POST "+path, serve)
+		mux.HandleFunc("GET "+path, serve)
+		mux.HandleFunc("DELETE "+path, serve)
 	}
 	return mux
 }
@@ -39,29 +42,42 @@ type exchange struct {
 	header   http.Header // for the upstream
 	client   client
 
+	// Once the response is a stream, each message is written as it comes.
 	streaming bool
-	event     event    // whose id the next message carries
-	status    int      // of a response that is no stream,
-	body      [][]byte // and its messages
+	event     event // the server's event, whose id the next message carries
+
+	// Otherwise, these are written when the exchange ends.
+	status   int
+	messages [][]byte
 }
 
-func (g *Gateway) serveExchange(upstream *Upstream, w http.ResponseWriter, in *http.Request, serve func(*exchange)) {
+func (g *Gateway) serveExchange(upstream *Upstream, w http.ResponseWriter, in *http.Request) {
 	x := &exchange{Gateway: g, upstream: upstream, w: w, in: in, header: http.Header{}, status: http.StatusOK}
 	copyHeaders(x.header, in.Header, "Accept", headerLastEventID, "Traceparent", "Tracestate")
-	x.client = client{scope: scope{session: in.Header.Get(headerSession)}, send: x.send, later: func(work func()) { work() }}
+	x.client = client{
+		scope:    scope{session: in.Header.Get(headerSession)},
+		send:     x.send,
+		schedule: func(work func()) { work() },
+	}
 	if x.client.scope.session == "" {
-		x.client.scope = g.newExchange()
+		x.client.scope = g.newExchangeScope()
 	}
-	if len(in.Header.Values(headerSession)) > 1 || len(in.Header.Values(headerVersion)) > 1 {
+	switch {
+	case len(in.Header.Values(headerSession)) > 1 || len(in.Header.Values(headerVersion)) > 1:
 		x.refuse(http.StatusBadRequest, errorReply("", codeHeaderMismatch, "A session or version header is repeated."))
-	} else {
-		serve(x)
+	case in.Method == http.MethodPost:
+		x.post()
+	case in.Method == http.MethodDelete:
+		x.delete()
+	default:
+		x.get()
 	}
-	if x.streaming || x.status == 0 {
+
+	if x.streaming || x.status == alreadyAnswered {
 		return
 	}
-	body := bytes.Join(x.body, []byte(","))
-	if len(x.body) > 1 {
+	body := bytes.Join(x.messages, []byte(","))
+	if len(x.messages) > 1 {
 		body = slices.Concat([]byte("["), body, []byte("]"))
 	}
 	if len(body) > 0 {
@@ -77,32 +93,35 @@ func (x *exchange) refuse(status int, reply []byte) {
 }
 
 func (x *exchange) send(message []byte) {
-	switch {
-	case message == nil:
-	case x.streaming:
-		x.write(message)
-	default:
-		x.body = append(x.body, message)
+	if message == nil {
+		return
 	}
+	if x.streaming {
+		x.writeEvent(message)
+		return
+	}
+	x.messages = append(x.messages, message)
 }
 
 func (x *exchange) startStream() {
-	if !x.streaming {
-		x.streaming = true
-		x.w.Header().Set("Content-Type", typeStream)
-		x.w.Header().Set("Cache-Control", "no-cache, no-transform")
-		x.w.Header().Set("X-Accel-Buffering", "no")
-		_ = http.NewResponseController(x.w).Flush()
+	if x.streaming {
+		return
 	}
+	x.streaming = true
+	x.w.Header().Set("Content-Type", typeStream)
+	x.w.Header().Set("Cache-Control", "no-cache, no-transform")
+	x.w.Header().Set("X-Accel-Buffering", "no")
+	_ = http.NewResponseController(x.w).Flush()
 }
 
-// write ignores failure, which ends the request's context.
-func (x *exchange) write(message []byte) {
+// writeEvent ignores errors, since a failed write ends the request's context.
+func (x *exchange) writeEvent(message []byte) {
 	_, _ = x.w.Write(x.event.encode(message))
 	_ = http.NewResponseController(x.w).Flush()
 	x.event = event{}
 }
 
+// post handles one message from the client.
 func (x *exchange) post() {
 	if mediaType(x.in.Header) != typeJSON {
 		x.refuse(http.StatusUnsupportedMediaType, errorReply("", codeInvalidRequest, "Content-Type must be application/json."))
@@ -110,7 +129,7 @@ func (x *exchange) post() {
 	}
 	body, ok := listener.ReadBody(x.w, x.in)
 	if !ok {
-		x.status = 0 // it has replied
+		x.status = alreadyAnswered
 		return
 	}
 	m, err := parseFromClient(body)
@@ -119,19 +138,22 @@ func (x *exchange) post() {
 		return
 	}
 	if err := x.checkHeaders(x.in.Header, m); err != nil {
-		x.refuse(http.StatusBadRequest, errorReply(m.id, codeHeaderMismatch, "Tallystick did not relay this message: "+err.Error()))
+		why := "Tallystick did not relay this message: " + err.Error()
+		x.refuse(http.StatusBadRequest, errorReply(m.id, codeHeaderMismatch, why))
 		return
 	}
 	if isModern(x.in.Header, m) && x.client.scope.session != "" {
+		// A stateless message belongs to no session, whatever its headers say.
 		x.header.Del(headerSession)
-		x.client.scope = x.newExchange()
+		x.client.scope = x.newExchangeScope()
 	}
 	if m.isRequest() {
 		x.request(m)
 		return
 	}
 	if m.method == methodCancelled {
-		if _, forward := x.cancel(x.client.scope, m); !forward {
+		_, forward := x.cancel(x.client.scope, m)
+		if !forward {
 			x.status = http.StatusAccepted
 			return
 		}
@@ -145,7 +167,7 @@ func (x *exchange) request(m *message) {
 		x.refuse(http.StatusServiceUnavailable, refusal)
 		return
 	}
-	wire, reply := x.clear(r, m, func(progress []byte) {
+	wire, reply := x.prepare(r, m, func(progress []byte) {
 		if progress != nil && strings.Contains(strings.ToLower(x.in.Header.Get("Accept")), typeStream) {
 			x.startStream()
 			x.send(progress)
@@ -153,32 +175,38 @@ func (x *exchange) request(m *message) {
 	})
 	if wire == nil {
 		listener.Outcome(x.in.Context(), "refused")
-		if x.send(reply); reply == nil {
+		if reply == nil {
 			x.startStream() // an empty stream is the one valid way to give no reply
+			return
 		}
+		x.send(reply)
 		return
 	}
 	if r.permit != nil {
 		listener.Outcome(x.in.Context(), "allowed")
 	}
+
+	// The upstream's request may outlast the client's, so that its result still reaches the ledger.
 	ctx, cancel := context.WithCancel(context.WithoutCancel(x.in.Context()))
 	defer cancel()
 	if r.method == methodListen {
-		defer context.AfterFunc(x.stopping, cancel)()
+		unwatchGateway := context.AfterFunc(x.stopping, cancel)
+		defer unwatchGateway()
 	}
-	defer context.AfterFunc(x.in.Context(), func() {
+	unwatchClient := context.AfterFunc(x.in.Context(), func() {
 		defer cancel()
 		select {
 		case <-ctx.Done():
 		case <-x.stopping.Done():
-		case <-time.After(x.patienceFor(r)):
+		case <-time.After(x.timeoutAfterDisconnect(r)):
 		}
-	})()
+	})
+	defer unwatchClient()
 	x.forward(ctx, wire, r)
 }
 
-// patienceFor says how long to keep reading from the server once the client has disconnected.
-func (g *Gateway) patienceFor(r *request) time.Duration {
+// timeoutAfterDisconnect says how long to keep reading from the server once the client has disconnected.
+func (g *Gateway) timeoutAfterDisconnect(r *request) time.Duration {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	switch {
@@ -187,17 +215,20 @@ func (g *Gateway) patienceFor(r *request) time.Duration {
 	case r.modern || r.resumable || r.permit == nil:
 		return 0 // the server should see that it was cancelled, or may be resumed
 	default:
-		return absentPatience // the call runs on, and its result belongs in the ledger
+		return detachedTimeout // the call runs on, and its result belongs in the ledger
 	}
 }
 
+// get relays the server's own stream, or one that the client resumes.
 func (x *exchange) get() {
 	ctx, cancel := context.WithCancel(x.in.Context())
 	defer cancel()
-	defer context.AfterFunc(x.stopping, cancel)()
+	unwatch := context.AfterFunc(x.stopping, cancel)
+	defer unwatch()
 	x.forward(ctx, nil, nil)
 }
 
+// delete ends a session, and cancels those of its requests that have not been sent.
 func (x *exchange) delete() {
 	x.mu.Lock()
 	for _, r := range x.open {
@@ -213,52 +244,66 @@ func (x *exchange) delete() {
 func (x *exchange) forward(ctx context.Context, wire []byte, r *request) {
 	response, failure := x.upstream.do(ctx, x.in.Method, x.header, wire)
 	if failure != nil {
-		status, why := failure.describe()
 		if r == nil {
-			x.refuse(http.StatusBadGateway, errorReply("", codeInternal, why))
-		} else {
-			// With status 200, so that no client or proxy sends the call again.
-			x.send(x.abandon(r, status, why))
+			x.refuse(http.StatusBadGateway, errorReply("", codeInternal, failure.why))
+			return
 		}
+		// The status stays 200, so that no client or proxy sends the call again.
+		x.send(x.abandon(r, failure.status, failure.why))
 		return
 	}
 	defer response.Body.Close()
 	copyHeaders(x.w.Header(), response.Header, "Allow", "Retry-After")
-	if !isStream(response) {
-		switch x.status = response.StatusCode; {
-		case r != nil && (isSuccess(response) || r.permit != nil && x.status >= http.StatusInternalServerError):
-			x.status = http.StatusOK
-		case isOurTrouble(x.status):
-			x.status = http.StatusBadGateway // a 401 would tell the client that its own token is wrong
-		}
-		x.fromBody(x.client, r, response)
+	if isStream(response) {
+		x.relayStream(response.Body, r)
 		return
 	}
+	switch {
+	case r != nil && isSuccess(response):
+		x.status = http.StatusOK
+	case r != nil && r.permit != nil && response.StatusCode >= http.StatusInternalServerError:
+		x.status = http.StatusOK // the call may have run, and must not be sent again
+	case needsOperator(response.StatusCode):
+		x.status = http.StatusBadGateway // a 401 would tell the client that its own token is wrong
+	default:
+		x.status = response.StatusCode
+	}
+	x.fromBody(x.client, r, response)
+}
+
+// relayStream relays the server's events until they end. If r is not nil and is
+// still unanswered then, it is abandoned, unless the client can resume the stream.
+func (x *exchange) relayStream(stream io.Reader, r *request) {
 	x.startStream()
 	resumable := false
-	closed := readEvents(response.Body, func(e event) {
+	closed := readEvents(stream, func(e event) {
 		if r != nil && r.session != "" && e.id != "" && !resumable {
+			resumable = true
 			x.mu.Lock()
-			resumable, r.resumable = true, true
+			r.resumable = true
 			x.mu.Unlock()
 		}
-		if x.event = e; len(e.data) > 0 {
-			x.fromServer(x.client, e.data, e.fault)
+		x.event = e
+		if len(e.data) > 0 {
+			x.fromServer(x.client, e.data, e.readErr)
 		}
+		// Pass on an event that has no message, and the id of one whose message was dropped.
 		if len(e.data) == 0 || x.event.id != "" {
-			x.write(nil)
+			x.writeEvent(nil)
 		}
 	})
+	if r == nil {
+		return
+	}
 	switch {
-	case r == nil:
 	case resumable:
 		x.mu.Lock()
-		defer x.mu.Unlock()
 		if !r.cancelled {
-			x.abandonAfter(r, absentPatience)
+			x.abandonAfterLocked(r, detachedTimeout)
 		}
+		x.mu.Unlock()
 	case closed && r.session != "":
-		// In a session a server may close a stream when it likes, and the client is to see just that.
+		// In a session a server may close a stream at any time, so the client gets no error of ours.
 		x.abandon(r, gate.Unknown, "")
 	default:
 		x.send(x.abandon(r, gate.Unknown, streamEnded))

@@ -21,7 +21,8 @@ const (
 	typeJSON   = "application/json"
 	typeStream = "text/event-stream"
 
-	base64Prefix, base64Suffix = "=?base64?", "?="
+	base64Prefix = "=?base64?"
+	base64Suffix = "?="
 )
 
 // copyHeaders copies MCP's own headers and the named ones. Credentials and cookies cross in neither direction.
@@ -38,15 +39,15 @@ func mediaType(h http.Header) string {
 	return media
 }
 
-// mirrored returns what a stateless request's headers must say, given its body.
+// mirroredHeaders returns what a stateless request's headers must say, given its body.
 // An empty list stands for a header that must be absent.
-func (g *Gateway) mirrored(m *message) http.Header {
+func (g *Gateway) mirroredHeaders(m *message) http.Header {
 	h := http.Header{}
 	if m.method != "" {
 		h.Set(headerMethod, m.method)
 	}
-	if version := m.version(); version != "" {
-		h.Set(headerVersion, version)
+	if m.version != "" {
+		h.Set(headerVersion, m.version)
 	}
 	switch m.method {
 	case methodCall, "prompts/get":
@@ -67,9 +68,9 @@ func (g *Gateway) mirrored(m *message) http.Header {
 		for _, name := range mirror.path {
 			value = value.Get(name)
 		}
-		switch text, _ := value.Text(); value.Kind() {
+		switch value.Kind() {
 		case jcs.KindString:
-			h.Set(mirror.header, text)
+			h.Set(mirror.header, value.TextOrEmpty())
 		case jcs.KindNumber, jcs.KindBool:
 			h.Set(mirror.header, value.String())
 		default:
@@ -81,24 +82,27 @@ func (g *Gateway) mirrored(m *message) http.Header {
 
 // checkHeaders refuses headers that would tell a router or a server something other than the body that is signed.
 func (g *Gateway) checkHeaders(h http.Header, m *message) error {
-	for name, want := range g.mirrored(m) {
+	for name, want := range g.mirroredHeaders(m) {
 		// Whether an argument's header is required is the server's to say: our tool list may be stale.
 		required := m.isRequest() && isModern(h, m) && !strings.HasPrefix(name, "Mcp-Param-")
-		switch got := h.Values(name); {
-		case len(got) == 0 && required:
+		got := h.Values(name)
+		if len(got) == 0 && required {
 			return fmt.Errorf("the %s header is missing", name)
-		case len(got) > 0 && !slices.EqualFunc(got, want, headerSays):
+		}
+		if len(got) > 0 && !slices.EqualFunc(got, want, headerMatches) {
 			return fmt.Errorf("the %s header disagrees with the body", name)
 		}
 	}
 	return nil
 }
 
+// isModern reports whether a request follows a revision without sessions.
 func isModern(h http.Header, m *message) bool {
-	return h.Get(headerVersion) >= modernVersion || m.version() != ""
+	return h.Get(headerVersion) >= modernVersion || m.version != ""
 }
 
-func headerSays(header, text string) bool {
+// headerMatches reports whether a header's value, plain or in base64, stands for text.
+func headerMatches(header, text string) bool {
 	if inner, ok := strings.CutPrefix(header, base64Prefix); ok && strings.HasSuffix(inner, base64Suffix) {
 		decoded, err := base64.StdEncoding.DecodeString(strings.TrimSuffix(inner, base64Suffix))
 		return err == nil && string(decoded) == text
@@ -106,7 +110,7 @@ func headerSays(header, text string) bool {
 	return header == text
 }
 
-// headerValue wraps text that a header cannot carry as it is.
+// headerValue returns text, in base64 if a header cannot carry it as it is.
 func headerValue(text string) string {
 	unprintable := strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' })
 	if !unprintable && text == strings.TrimSpace(text) && !strings.HasPrefix(text, base64Prefix) {

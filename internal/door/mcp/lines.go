@@ -5,31 +5,34 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"runtime"
 	"sync"
 )
 
-// A lineReader cuts a stream at line feeds, in bounded memory.
-type lineReader struct{ *bufio.Reader }
+// lineBufferSize is the size of the buffer through which a stream's lines are read.
+const lineBufferSize = 64 << 10
 
-func newLineReader(r io.Reader) lineReader { return lineReader{bufio.NewReaderSize(r, 64<<10)} }
-
-// next returns a line of the caller's own, without its ending. One past
-// [maxMessage] is read to its end, and its [ends] come with errTooLong.
-func (r lineReader) next() ([]byte, error) {
+// readLine returns the next line, without its ending, in memory that the caller owns.
+// A line longer than [maxMessage] is read to its end in bounded memory, and only
+// its [headAndTail] is returned, with errTooLong.
+func readLine(r *bufio.Reader) ([]byte, error) {
 	var parts [][]byte
-	for size := 0; ; {
+	size := 0
+	for {
 		part, err := r.ReadSlice('\n')
-		parts, size = append(parts, bytes.Clone(part)), size+len(part)
+		parts = append(parts, bytes.Clone(part))
+		size += len(part)
 		if size > maxMessage && len(parts) > 3 {
+			// The last part may be too short for a tail, so keep the one before it too.
 			parts = [][]byte{parts[0], parts[len(parts)-2], parts[len(parts)-1]}
 		}
+		if errors.Is(err, bufio.ErrBufferFull) {
+			continue
+		}
 		switch {
-		case errors.Is(err, bufio.ErrBufferFull):
 		case size == 0:
 			return nil, err
 		case size > maxMessage:
-			return ends(bytes.Join(parts, nil)), errTooLong
+			return headAndTail(bytes.Join(parts, nil)), errTooLong
 		case len(parts) == 1:
 			return bytes.TrimRight(parts[0], "\r\n"), nil
 		default:
@@ -38,19 +41,18 @@ func (r lineReader) next() ([]byte, error) {
 	}
 }
 
-// each calls f with every line that is not blank, until the stream ends.
-func (r lineReader) each(f func(line []byte, fault error)) {
+// eachLine calls f with every line that is not blank, until the stream ends.
+// The error that f gets is nil or errTooLong.
+func eachLine(stream io.Reader, f func(line []byte, readErr error)) {
+	r := bufio.NewReaderSize(stream, lineBufferSize)
 	for {
-		line, err := r.next()
+		line, err := readLine(r)
 		if err != nil && !errors.Is(err, errTooLong) {
 			return
 		}
-		if line = bytes.TrimSpace(line); len(line) > 0 {
+		line = bytes.TrimSpace(line)
+		if len(line) > 0 {
 			f(line, err)
-		}
-		if r.Buffered() == 0 {
-			// The next read may block this thread. What f started would then have to wait for another to wake.
-			runtime.Gosched()
 		}
 	}
 }

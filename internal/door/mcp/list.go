@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -22,7 +23,7 @@ type Tool struct {
 	} `json:"annotations"`
 }
 
-// maxPages ends a list whose cursors never do.
+// maxPages bounds a list, in case the server never stops giving cursors.
 const maxPages = 1000
 
 // ListTools asks a server for all its tools. It calls none, so it needs no gate.
@@ -36,10 +37,14 @@ func ListTools(ctx context.Context, server Server, version string, log *slog.Log
 		replier.Close()
 		served <- err
 	}()
-	tools, err := (&lister{requests: lineWriter{w: requester}, replies: newLineReader(replies)}).list(version)
+	l := &lister{requests: lineWriter{w: requester}, replies: bufio.NewReaderSize(replies, lineBufferSize)}
+	tools, err := l.list(version)
 	requester.Close()
 	_, _ = io.Copy(io.Discard, replies) // until the server has stopped
-	if cause := errors.Join(<-served, context.Cause(ctx)); err != nil && cause != nil {
+	serveErr := <-served
+	// If the server failed or ctx ended, that is why the listing did.
+	cause := errors.Join(serveErr, context.Cause(ctx))
+	if err != nil && cause != nil {
 		return nil, cause
 	}
 	return tools, err
@@ -48,26 +53,32 @@ func ListTools(ctx context.Context, server Server, version string, log *slog.Log
 // A lister is the smallest client that can list tools.
 type lister struct {
 	requests lineWriter
-	replies  lineReader
-	sent     int
+	replies  *bufio.Reader
+	lastID   int
 }
 
 func (l *lister) list(version string) (tools []Tool, err error) {
 	self := jcs.Object(jcs.M("name", jcs.String("tallystick")), jcs.M("version", jcs.String(version)))
 	var meta jcs.Value
 	// The handshake goes first, because some older servers end at a method that they do not know.
-	_, refused := l.ask(methodInitialize, jcs.M("protocolVersion", jcs.String("2025-11-25")), jcs.M("capabilities", jcs.Object()), jcs.M("clientInfo", self))
-	if refused == nil {
+	_, handshakeErr := l.call(methodInitialize,
+		jcs.M("protocolVersion", jcs.String("2025-11-25")),
+		jcs.M("capabilities", jcs.Object()),
+		jcs.M("clientInfo", self))
+	if handshakeErr == nil {
 		_ = l.requests.write([]byte(initialized)) // the next request fails if this did
 	} else {
-		meta = jcs.Object(jcs.M(metaVersion, jcs.String(modernVersion)),
-			jcs.M("io.modelcontextprotocol/clientCapabilities", jcs.Object()), jcs.M("io.modelcontextprotocol/clientInfo", self))
+		// A modern server has no handshake, and wants these in every request.
+		meta = jcs.Object(
+			jcs.M(metaVersion, jcs.String(modernVersion)),
+			jcs.M("io.modelcontextprotocol/clientCapabilities", jcs.Object()),
+			jcs.M("io.modelcontextprotocol/clientInfo", self))
 	}
 	var cursor jcs.Value
 	for range maxPages {
-		result, err := l.ask(methodList, jcs.M("cursor", cursor), jcs.M("_meta", meta))
+		result, err := l.call(methodList, jcs.M("cursor", cursor), jcs.M("_meta", meta))
 		if err != nil {
-			return nil, errors.Join(refused, err)
+			return nil, errors.Join(handshakeErr, err)
 		}
 		var page struct {
 			Tools      []Tool `json:"tools"`
@@ -76,28 +87,35 @@ func (l *lister) list(version string) (tools []Tool, err error) {
 		if err := json.Unmarshal(result, &page); err != nil {
 			return nil, fmt.Errorf("the server's list of tools is malformed: %w", err)
 		}
-		if tools, cursor = append(tools, page.Tools...), jcs.String(page.NextCursor); page.NextCursor == "" {
+		tools = append(tools, page.Tools...)
+		if page.NextCursor == "" {
 			return tools, nil
 		}
+		cursor = jcs.String(page.NextCursor)
 	}
 	return nil, fmt.Errorf("the server's list of tools has more than %d pages", maxPages)
 }
 
-func (l *lister) ask(method string, params ...jcs.Member) (result []byte, err error) {
-	l.sent++
-	// In the background, since the server may be writing to us before it reads.
-	go l.requests.write(fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%d,"method":%q,"params":%s}`, l.sent, method, jcs.Object(params...))) //nolint:errcheck // no reply will come
+// call sends a request and returns its result, skipping any other messages.
+func (l *lister) call(method string, params ...jcs.Member) (result []byte, err error) {
+	l.lastID++
+	id := fmt.Sprint(l.lastID)
+	request := fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"method":%q,"params":%s}`, id, method, jcs.Object(params...))
+	// Write in the background, since the server may be writing to us before it reads.
+	// If the write fails, so does the read below.
+	go func() { _ = l.requests.write(request) }()
 	for {
-		line, err := l.replies.next()
+		line, err := readLine(l.replies)
 		if err != nil {
 			return nil, fmt.Errorf("the server ended before it answered %s", method)
 		}
-		switch m, err := parse(line); {
-		case err != nil || m.method != "" || m.id != fmt.Sprint(l.sent):
-		case m.envelope.has("error"):
-			return nil, fmt.Errorf("%s failed: %.500s", method, m.envelope.object("error").text("message"))
-		default:
-			return m.envelope.get("result").Raw, nil
+		m, err := parse(line)
+		if err != nil || m.method != "" || m.id != id {
+			continue
 		}
+		if m.envelope.has("error") {
+			return nil, fmt.Errorf("%s failed: %.500s", method, m.envelope.object("error").text("message"))
+		}
+		return m.envelope.get("result").Raw, nil
 	}
 }

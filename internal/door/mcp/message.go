@@ -29,9 +29,13 @@ const (
 	methodTaskCancel  = "tasks/cancel"
 )
 
-// watchedMethods start, steer or report a tool call, so their parameters must have one reading.
-var watchedMethods = []string{methodCall, methodCancelled, methodTaskGet, methodTaskResult, methodTaskUpdate, methodTaskCancel}
+// watchedMethods start, steer or report a tool call, so every server must read their watchedParams as we do.
+var (
+	watchedMethods = []string{methodCall, methodCancelled, methodTaskGet, methodTaskResult, methodTaskUpdate, methodTaskCancel}
+	watchedParams  = []string{"name", "arguments", "_meta", "task", "taskId", "inputResponses", "requestState", "requestId"}
+)
 
+// initialized is the notification that completes a handshake.
 const initialized = `{"jsonrpc":"2.0","method":"` + methodInitialized + `"}`
 
 // JSON-RPC and MCP error codes.
@@ -64,66 +68,75 @@ type message struct {
 	envelope object
 	method   string // "" for a response
 	id       string // as JSON; "" if absent or null
-	params   object // of a client's message
-	split    object // see result
+
+	// Set only in a client's message.
+	params        object
+	version       string // the protocol revision that a stateless request names, or ""
+	progressToken string // as JSON, or ""
+
+	cachedResult object // so that a result, which may be large, is split only once
 }
 
 // result returns the members of a response's result, or nil unless that is an object with distinct names.
 func (m *message) result() object {
-	if m.split == nil {
-		m.split = m.envelope.object("result")
+	if m.cachedResult == nil {
+		m.cachedResult = m.envelope.object("result")
 	}
-	return m.split
+	return m.cachedResult
 }
 
 func (m *message) isRequest() bool { return m.method != "" && m.id != "" }
 
-func (m *message) meta(name string) jcs.Member { return m.params.object("_meta").get(name) }
-
-// version is the protocol revision that a stateless request names, or "".
-func (m *message) version() string {
-	return m.meta(metaVersion).Value.TextOrEmpty()
-}
-
-// parse reads an envelope that every peer must read as we do. It takes over raw.
+// parse reads a message's envelope, and refuses one that a peer could read differently.
+// The message keeps raw, in which parse replaces line breaks with spaces.
 func parse(raw []byte) (*message, error) {
-	envelope, err := jcs.Split(raw)
+	members, err := jcs.Split(raw)
 	if err != nil {
 		return nil, err
 	}
-	m := &message{raw: raw, envelope: envelope}
-	if err := m.envelope.checkNames("jsonrpc", "id", "method", "params", "result", "error"); err != nil {
+	envelope := object(members)
+	if err := envelope.checkNames("jsonrpc", "id", "method", "params", "result", "error"); err != nil {
 		return nil, err
 	}
-	m.method, m.id = m.envelope.text("method"), identifier(m.envelope.get("id"))
-	has := m.envelope.has
+	m := &message{
+		raw:      raw,
+		envelope: envelope,
+		method:   envelope.text("method"),
+		id:       identifier(envelope.get("id")),
+	}
+	kinds := 0
+	for _, name := range []string{"method", "result", "error"} {
+		if envelope.has(name) {
+			kinds++
+		}
+	}
+	needsID := envelope.has("result") || (envelope.has("method") && envelope.has("id"))
 	switch {
-	case m.envelope.text("jsonrpc") != "2.0":
+	case envelope.text("jsonrpc") != "2.0":
 		return nil, errors.New(`jsonrpc must be "2.0"`)
-	case has("method") && m.method == "":
+	case envelope.has("method") && m.method == "":
 		return nil, errors.New("method must be a string that is not empty")
-	case count(has("method"), has("result"), has("error")) != 1:
+	case kinds != 1:
 		return nil, errors.New("a message must have exactly one of method, result and error")
-	case m.id == "" && (has("result") || has("method") && has("id")):
+	case m.id == "" && needsID:
 		return nil, errors.New("id must be a string or a number, of at most 1 KiB")
-	case m.id == "" && has("id") && m.envelope.value("id").Kind() != jcs.KindNull:
+	case m.id == "" && envelope.has("id") && envelope.value("id").Kind() != jcs.KindNull:
 		return nil, errors.New("an error's id must be a string, a number or null")
 	}
-	// In JSON these are only white space, but a reader that ends lines at a
-	// carriage return would find a message of its own between two of them.
-	for _, lineBreak := range []byte("\r\n") {
-		for rest := raw; ; {
-			i := bytes.IndexByte(rest, lineBreak)
-			if i < 0 {
-				break
+	// In JSON a line break is only white space, but a reader that ends lines at a carriage
+	// return would find a second message between two of them. The members point into raw,
+	// so it is changed in place.
+	if bytes.IndexByte(raw, '\r') >= 0 || bytes.IndexByte(raw, '\n') >= 0 {
+		for i, b := range raw {
+			if b == '\r' || b == '\n' {
+				raw[i] = ' '
 			}
-			rest[i], rest = ' ', rest[i+1:]
 		}
 	}
 	return m, nil
 }
 
-// parseFromClient also holds the content to strict JSON, and a call to one reading.
+// parseFromClient is [parse] for a client's message, whose content it also reads and checks.
 func parseFromClient(raw []byte) (*message, error) {
 	raw = bytes.TrimSpace(bytes.TrimPrefix(raw, []byte("\uFEFF")))
 	if bytes.HasPrefix(raw, []byte("[")) {
@@ -134,33 +147,52 @@ func parseFromClient(raw []byte) (*message, error) {
 		return nil, err
 	}
 	m.params = m.envelope.object("params")
-	if slices.Contains(watchedMethods, m.method) {
-		err = m.params.checkNames("name", "arguments", "_meta", "task", "taskId", "inputResponses", "requestState", "requestId")
-	} else if meant := lookalike(m.method, watchedMethods); meant != "" {
-		err = fmt.Errorf("the method %.64q could be taken for %q", m.method, meant)
-	}
-	switch {
-	case err != nil:
-	case m.id == "" && (m.method == methodCall || m.method == methodTaskUpdate):
-		err = fmt.Errorf("%s needs an id", m.method)
-	case m.method == methodCall && m.params != nil:
-		// The gate refuses bad arguments itself, in words for the model.
-		if err = errors.Join(m.envelope.checkStrict("params"), m.params.checkStrict("arguments")); err == nil && m.params.text("name") == "" {
-			err = errors.New("params.name must be the name of a tool")
-		}
-	default:
-		if err = m.envelope.checkStrict(); err == nil && m.method == methodCall {
-			err = errors.New("params must be an object")
-		}
-	}
-	if err != nil {
+	if err := m.checkContent(); err != nil {
 		return nil, err
 	}
+	meta := m.params.object("_meta")
+	m.version = meta.text(metaVersion)
+	m.progressToken = identifier(meta.get("progressToken"))
 	return m, nil
 }
 
-// checkStrict refuses repeated names and broken Unicode at any depth. Numbers of
-// any size pass: they matter only in what is signed.
+// checkContent refuses a client's message that is not strict JSON, or in which
+// a lenient server could find another call than the gateway does.
+func (m *message) checkContent() error {
+	if slices.Contains(watchedMethods, m.method) {
+		if err := m.params.checkNames(watchedParams...); err != nil {
+			return err
+		}
+	} else if meant := lookalike(m.method, watchedMethods); meant != "" {
+		return fmt.Errorf("the method %.64q could be taken for %q", m.method, meant)
+	}
+	if isGated(m) && m.id == "" {
+		return fmt.Errorf("%s needs an id", m.method)
+	}
+	if m.method != methodCall {
+		return m.envelope.checkStrict()
+	}
+	if m.params == nil {
+		// An object with a repeated name has no members either, and is better reported as that.
+		if err := m.envelope.checkStrict(); err != nil {
+			return err
+		}
+		return errors.New("params must be an object")
+	}
+	// The arguments are left to the gate, which refuses bad ones in words for the model.
+	envelopeErr := m.envelope.checkStrict("params")
+	paramsErr := m.params.checkStrict("arguments")
+	if err := errors.Join(envelopeErr, paramsErr); err != nil {
+		return err
+	}
+	if m.params.text("name") == "" {
+		return errors.New("params.name must be the name of a tool")
+	}
+	return nil
+}
+
+// checkStrict refuses repeated names and broken Unicode at any depth, in all but the
+// excepted members. Numbers of any size pass: they matter only in what is signed.
 func (o object) checkStrict(except ...string) error {
 	for _, m := range o {
 		if m.Value.Check() == nil || slices.Contains(except, m.Name) {
@@ -173,25 +205,20 @@ func (o object) checkStrict(except ...string) error {
 	return nil
 }
 
-// identifier returns one spelling for a request id or progress token, or "" if it is none.
+// identifier returns one spelling for a request id or progress token, or "" if the member is not one.
 func identifier(m jcs.Member) string {
-	switch kind := m.Value.Kind(); {
-	case len(m.Raw) > 1<<10:
-	case kind == jcs.KindString || kind == jcs.KindNumber:
+	if len(m.Raw) > 1<<10 {
+		return ""
+	}
+	kind := m.Value.Kind()
+	if kind == jcs.KindString || kind == jcs.KindNumber {
 		return m.Value.String()
-	case kind == jcs.KindRefused && jsontext.Value(m.Raw).Kind() == '0':
-		return string(m.Raw) // too large for a double
+	}
+	// A number too large for a double has no canonical form, and keeps its own spelling.
+	if kind == jcs.KindRefused && jsontext.Value(m.Raw).Kind() == '0' {
+		return string(m.Raw)
 	}
 	return ""
-}
-
-func count(conditions ...bool) (n int) {
-	for _, c := range conditions {
-		if c {
-			n++
-		}
-	}
-	return n
 }
 
 // errorReply returns a JSON-RPC error. An empty id is written as null.
@@ -199,23 +226,23 @@ func errorReply(id string, code int, text string) []byte {
 	if id == "" {
 		id = "null"
 	}
-	return fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"error":{"code":%d,"message":%s}}`, id, code, prose(text))
+	return fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"error":{"code":%d,"message":%s}}`, id, code, jsonString(text))
 }
 
-// prose quotes a sentence that may hold a peer's bytes.
-func prose(text string) jcs.Value { return jcs.String(string([]rune(text))) }
+// jsonString quotes text that may hold a peer's bytes. Going through runes replaces any that are not UTF-8.
+func jsonString(text string) jcs.Value { return jcs.String(string([]rune(text))) }
 
 // rejection answers a client's message that [parseFromClient] refused.
 func rejection(raw []byte, why error) []byte {
 	code := codeInvalidRequest
-	if fault, ok := errors.AsType[*jcs.Error](why); ok && fault.Fault == jcs.Syntax {
+	if jsonErr, ok := errors.AsType[*jcs.Error](why); ok && jsonErr.Fault == jcs.Syntax {
 		code = codeParse
 	}
 	return errorReply(guessID(raw, `"method"`), code, "Tallystick did not relay this message: "+why.Error())
 }
 
-// ends returns the two ends of a message, which is all that [guessID] reads.
-func ends(raw []byte) []byte {
+// headAndTail returns the first and last 2 KiB of a message, which is all that [guessID] reads.
+func headAndTail(raw []byte) []byte {
 	const each = 2 << 10
 	if len(raw) <= 2*each {
 		return raw
@@ -226,7 +253,7 @@ func ends(raw []byte) []byte {
 // guessID finds the id of a refused message that has one of these members, so
 // that whoever waits on it can be told. Nothing but an error goes to that id.
 func guessID(raw []byte, members ...string) string {
-	raw = ends(raw)
+	raw = headAndTail(raw)
 	lower := bytes.ToLower(raw)
 	if !slices.ContainsFunc(members, func(name string) bool { return bytes.Contains(lower, []byte(name)) }) {
 		return ""
@@ -235,7 +262,7 @@ func guessID(raw []byte, members ...string) string {
 	if found == nil {
 		return ""
 	}
-	id := slices.Concat(found[1], found[2])
+	id := slices.Concat(found[1], found[2]) // only one of the two has matched
 	if !jsontext.Value(id).IsValid() {
 		return ""
 	}
@@ -245,6 +272,9 @@ func guessID(raw []byte, members ...string) string {
 
 // outerID matches an id with only plain string members between it and either end of the message.
 var outerID = sync.OnceValue(func() *regexp.Regexp {
-	const id, other = `\s*"id"\s*:\s*(-?\d+|"[^"\\]*")\s*`, `\s*"\w+"\s*:\s*"[^"\\]*"\s*`
-	return regexp.MustCompile(`^\s*\{(?:` + other + `,)*` + id + `[,}]|,` + id + `(?:,` + other + `)*\}\s*$`)
+	const id = `\s*"id"\s*:\s*(-?\d+|"[^"\\]*")\s*`
+	const other = `\s*"\w+"\s*:\s*"[^"\\]*"\s*`
+	const atStart = `^\s*\{(?:` + other + `,)*` + id + `[,}]`
+	const atEnd = `,` + id + `(?:,` + other + `)*\}\s*$`
+	return regexp.MustCompile(atStart + "|" + atEnd)
 })

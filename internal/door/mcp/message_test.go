@@ -104,7 +104,7 @@ func FuzzMessage(f *testing.F) {
 		if err := stdjson.Unmarshal(m.raw, &seen); err != nil || seen.Method != m.method {
 			t.Fatalf("we read method %q; a lenient server reads %q (%v)", m.method, seen.Method, err)
 		}
-		if stamped := (&answer{clientID: "1", edit: stamp{"id", "notice"}.on}).render(m); !stdjson.Valid(stamped) {
+		if stamped := (&recordedReply{clientID: "1", edit: annotation{"id", "notice"}.addTo}).render(m); !stdjson.Valid(stamped) {
 			t.Fatalf("an edited message is not JSON: %s", stamped)
 		}
 		if m.method != methodCall {

@@ -46,39 +46,45 @@ func (o object) object(name string) object {
 // with returns a copy, fit only for encoding, in which one member is this JSON.
 func (o object) with(name string, raw []byte) object {
 	member := jcs.Member{Name: name, Raw: raw}
-	o = append(make(object, 0, len(o)+1), o...)
-	if i := slices.IndexFunc(o, func(m jcs.Member) bool { return m.Name == name }); i >= 0 {
-		o[i] = member
-		return o
+	i := slices.IndexFunc(o, func(m jcs.Member) bool { return m.Name == name })
+	if i < 0 {
+		return slices.Concat(o, object{member})
 	}
-	return append(o, member)
+	edited := slices.Clone(o)
+	edited[i] = member
+	return edited
 }
 
 func (o object) withValue(name string, v jcs.Value) object { return o.with(name, v.AppendTo(nil)) }
 
 // encode spells names without needless escapes, and values as they are.
 func (o object) encode() []byte {
-	size := len("{}\n")
+	size := len("{}\n") // with room for the line feed that a lineWriter appends
 	for _, m := range o {
 		size += len(m.Name) + len(`"":,`) + len(m.Raw)
 	}
-	out := append(make([]byte, 0, size), '{')
+	out := make([]byte, 0, size)
+	out = append(out, '{')
 	for i, m := range o {
 		if i > 0 {
 			out = append(out, ',')
 		}
-		out = append(append(jcs.String(m.Name).AppendTo(out), ':'), m.Raw...)
+		out = jcs.String(m.Name).AppendTo(out)
+		out = append(out, ':')
+		out = append(out, m.Raw...)
 	}
 	return append(out, '}')
 }
 
 // appendElement returns a JSON array with one more element. Anything but an array counts as empty.
 func appendElement(array []byte, element jcs.Value) []byte {
+	isArray := bytes.HasPrefix(array, []byte("["))
 	out := []byte("[")
-	if len(array) > 0 && array[0] == '[' && len(bytes.TrimSpace(array[1:len(array)-1])) > 0 {
-		out = append(slices.Clone(array[:len(array)-1]), ',')
+	if isArray && len(bytes.TrimSpace(array[1:len(array)-1])) > 0 {
+		out = slices.Concat(array[:len(array)-1], []byte(","))
 	}
-	return append(element.AppendTo(out), ']')
+	out = element.AppendTo(out)
+	return append(out, ']')
 }
 
 // checkNames refuses an object in which a lenient reader could find another
@@ -103,16 +109,17 @@ func (o object) checkNames(known ...string) error {
 // lookalike returns the known name that a lenient reader could take name for,
 // or "". Such readers ignore case, drop separators, or stop at a NUL.
 func lookalike(name string, known []string) string {
-	name = skeleton(name)
+	name = foldName(name)
 	for _, k := range known {
-		if name == skeleton(k) {
+		if name == foldName(k) {
 			return k
 		}
 	}
 	return ""
 }
 
-func skeleton(name string) string {
+// foldName keeps the letters and digits before the first NUL, in lower case.
+func foldName(name string) string {
 	name, _, _ = strings.Cut(name, "\x00")
 	return strings.Map(func(r rune) rune {
 		if !unicode.IsLetter(r) && !unicode.IsDigit(r) {

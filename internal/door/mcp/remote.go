@@ -6,14 +6,15 @@ import (
 	"io"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tallystick-project/tallystick/gate"
 )
 
 const (
-	// orderPatience bounds what must be delivered before the client's next message is read.
-	orderPatience = 30 * time.Second
+	// deliveryTimeout bounds a handshake or a notification, for which the client's later messages wait.
+	deliveryTimeout = 30 * time.Second
 	// A stream is given up after this many attempts in a row to resume it have brought nothing.
 	resumeAttempts = 5
 	resumeDelay    = time.Second
@@ -25,16 +26,18 @@ type remote struct {
 	*Upstream
 	gateway *Gateway
 	client  client
-	ctx     context.Context
-	hangUp  context.CancelFunc
-	busy    *crew
+	ctx     context.Context // ends when the connection is closed
+	cancel  context.CancelFunc
+	running atomic.Int64 // goroutines that serve a request or a stream
+
+	renewing sync.Mutex // held while a lost session is replaced
 
 	mu        sync.Mutex
 	session   session
 	handshake []byte // the client's initialize request
-	renewing  sync.Mutex
 }
 
+// A session is what a handshake has agreed. The zero session stands for none.
 type session struct{ id, version string }
 
 func (s session) header() http.Header {
@@ -48,10 +51,9 @@ func (s session) header() http.Header {
 	return h
 }
 
-func (u *Upstream) connect(g *Gateway, c client) (link, error) {
-	l := &remote{Upstream: u, gateway: g, client: c, busy: newCrew()}
-	l.ctx, l.hangUp = context.WithCancel(context.Background())
-	return l, nil
+func (u *Upstream) connect(g *Gateway, c client) (connection, error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	return &remote{Upstream: u, gateway: g, client: c, ctx: ctx, cancel: cancel}, nil
 }
 
 func (l *remote) current() session {
@@ -63,28 +65,41 @@ func (l *remote) current() session {
 func (l *remote) send(m *message, wire []byte, r *request) {
 	s := l.current()
 	h := s.header()
-	if m.version() != "" {
-		s, h = session{}, session{}.header()
-		for name, values := range l.gateway.mirrored(m) {
+	if m.version != "" {
+		// A stateless message belongs to no session, and repeats parts of its body in headers.
+		s = session{}
+		h = s.header()
+		for name, values := range l.gateway.mirroredHeaders(m) {
 			for _, value := range values {
 				h.Add(name, headerValue(value))
 			}
 		}
 	}
-	switch {
-	case m.method == methodInitialize && m.isRequest():
-		l.initialize(wire, r)
-	case m.isRequest():
-		l.busy.run(func() { l.request(s, h, wire, r) })
-	case m.method == methodCancelled && (r == nil || r.modern): // closing the stream has said it
-	case l.notify(h, wire) && m.method == methodInitialized:
-		l.busy.run(func() { l.listen(s) })
+	if m.isRequest() && m.method == methodInitialize {
+		l.mu.Lock()
+		l.handshake = wire
+		l.mu.Unlock()
+		// This is not done in the background, since the client's next message needs the session.
+		l.openSession(wire, r, l.client.send)
+		return
+	}
+	if m.isRequest() {
+		goCounted(&l.running, func() { l.request(s, h, wire, r) })
+		return
+	}
+	if m.method == methodCancelled && (r == nil || r.modern) {
+		// Either the request has ended, or closing its stream has cancelled it.
+		return
+	}
+	accepted := l.notify(h, wire)
+	if accepted && m.method == methodInitialized {
+		goCounted(&l.running, func() { l.listen(s) })
 	}
 }
 
 // notify delivers a notification or a response.
 func (l *remote) notify(h http.Header, wire []byte) (accepted bool) {
-	ctx, cancel := context.WithTimeout(l.ctx, orderPatience)
+	ctx, cancel := context.WithTimeout(l.ctx, deliveryTimeout)
 	defer cancel()
 	response, failure := l.do(ctx, http.MethodPost, h, wire)
 	if failure != nil {
@@ -98,28 +113,30 @@ func (l *remote) notify(h http.Header, wire []byte) (accepted bool) {
 	return isSuccess(response)
 }
 
+// request posts a request and relays its response.
 func (l *remote) request(s session, h http.Header, wire []byte, r *request) {
 	ctx, cancel := context.WithCancel(l.ctx)
 	defer cancel()
 	// Once nobody wants an answer, closing the stream is how a stateless call is cancelled.
 	// The delay lets a stream that was answered end by itself, which keeps its connection.
-	defer context.AfterFunc(r.ctx, func() {
+	unwatch := context.AfterFunc(r.ctx, func() {
 		if r.modern && l.gateway.isOpen(r) {
 			cancel()
 		} else {
 			time.AfterFunc(cancelGrace, cancel)
 		}
-	})()
+	})
+	defer unwatch()
 	response, failure := l.do(ctx, http.MethodPost, h, wire)
 	if failure != nil {
-		status, why := failure.describe()
-		l.client.send(l.gateway.abandon(r, status, why))
+		l.client.send(l.gateway.abandon(r, failure.status, failure.why))
 		return
 	}
 	defer response.Body.Close()
 	if response.StatusCode == http.StatusNotFound && s.id != "" {
 		l.renew(s)
-		l.client.send(l.gateway.abandon(r, gate.Failed, "The server had ended the session, so the gateway has asked for a new one. Repeat the request."))
+		const why = "The server had ended the session, so the gateway has asked for a new one. Repeat the request."
+		l.client.send(l.gateway.abandon(r, gate.Failed, why))
 		return
 	}
 	l.receive(ctx, l.client, s, r, response)
@@ -131,7 +148,7 @@ func (l *remote) receive(ctx context.Context, c client, s session, r *request, r
 		l.gateway.fromBody(c, r, response)
 		return
 	}
-	at := position{delay: resumeDelay}
+	at := resumePoint{delay: resumeDelay}
 	l.read(c, response.Body, &at)
 	if at.lastID != "" && !r.modern {
 		l.resume(ctx, c, s, at, func() bool { return l.gateway.isOpen(r) })
@@ -139,26 +156,30 @@ func (l *remote) receive(ctx context.Context, c client, s session, r *request, r
 	c.send(l.gateway.abandon(r, gate.Unknown, streamEnded))
 }
 
-// A position is where to take up a stream, and when.
-type position struct {
+// A resumePoint says after which event to resume a stream, and how long to wait first.
+type resumePoint struct {
 	lastID string
 	delay  time.Duration
 }
 
-func (l *remote) read(c client, stream io.Reader, at *position) (events int) {
+// read relays a stream's messages and advances at. It returns how many events there were.
+func (l *remote) read(c client, stream io.Reader, at *resumePoint) (events int) {
 	readEvents(stream, func(e event) {
 		events++
-		at.lastID, at.delay = cmp.Or(e.id, at.lastID), cmp.Or(e.retry, at.delay)
+		at.lastID = cmp.Or(e.id, at.lastID)
+		at.delay = cmp.Or(e.retry, at.delay)
 		if len(e.data) > 0 {
-			l.gateway.fromServer(c, e.data, e.fault)
+			l.gateway.fromServer(c, e.data, e.readErr)
 		}
 	})
 	return events
 }
 
 // resume asks for the rest of a stream for as long as it is wanted. It never sends a request again.
-func (l *remote) resume(ctx context.Context, c client, s session, at position, wanted func() bool) {
-	for failures := 0; failures < resumeAttempts && wanted(); failures++ {
+func (l *remote) resume(ctx context.Context, c client, s session, at resumePoint, wanted func() bool) {
+	attempts := 0 // since the last one that worked
+	for attempts < resumeAttempts && wanted() {
+		attempts++
 		select {
 		case <-ctx.Done():
 			return
@@ -174,8 +195,11 @@ func (l *remote) resume(ctx context.Context, c client, s session, at position, w
 		if failure != nil {
 			continue
 		}
-		if isStream(response) && (l.read(c, response.Body, &at) > 0 || time.Since(opened) > resumeDelay) {
-			failures = -1
+		if isStream(response) {
+			events := l.read(c, response.Body, &at)
+			if events > 0 || time.Since(opened) > resumeDelay {
+				attempts = 0
+			}
 		}
 		response.Body.Close()
 		if response.StatusCode == http.StatusMethodNotAllowed || response.StatusCode == http.StatusNotFound {
@@ -184,76 +208,86 @@ func (l *remote) resume(ctx context.Context, c client, s session, at position, w
 	}
 }
 
-// listen keeps open the stream on which the server speaks first.
+// listen keeps open the stream for the server's own requests and notifications.
 func (l *remote) listen(s session) {
-	l.resume(l.ctx, l.client, s, position{}, func() bool { return l.current() == s })
+	l.resume(l.ctx, l.client, s, resumePoint{}, func() bool { return l.current() == s })
 }
 
-// initialize returns once the session is known, since the client's next message needs it.
-func (l *remote) initialize(wire []byte, r *request) {
-	l.mu.Lock()
-	l.handshake = wire
-	l.mu.Unlock()
-	l.open(wire, r, l.client.send)
-}
-
-func (l *remote) open(handshake []byte, r *request, send func([]byte)) {
-	ctx, cancel := context.WithTimeout(l.ctx, orderPatience)
+// openSession posts an initialize request, and makes current the session that its
+// result starts. The server's messages go to send.
+func (l *remote) openSession(handshake []byte, r *request, send func([]byte)) {
+	ctx, cancel := context.WithTimeout(l.ctx, deliveryTimeout)
 	defer cancel()
 	response, failure := l.do(ctx, http.MethodPost, session{}.header(), handshake)
 	if failure != nil {
-		status, why := failure.describe()
-		send(l.gateway.abandon(r, status, why))
+		send(l.gateway.abandon(r, failure.status, failure.why))
 		return
 	}
 	defer response.Body.Close()
 	s := session{id: response.Header.Get(headerSession)}
-	c := client{scope: r.scope, later: func(work func()) { work() }, send: func(message []byte) {
-		if m, err := parse(message); err == nil && m.envelope.has("result") && m.id == r.clientID {
-			l.mu.Lock()
-			l.session = session{s.id, m.result().text("protocolVersion")}
-			l.mu.Unlock()
-			cancel() // some servers leave the stream open
-		}
-		send(message)
-	}}
+	c := client{
+		scope:    r.scope,
+		schedule: func(work func()) { work() },
+		send: func(message []byte) {
+			m, err := parse(message)
+			if err == nil && m.envelope.has("result") && m.id == r.clientID {
+				l.mu.Lock()
+				l.session = session{id: s.id, version: m.result().text("protocolVersion")}
+				l.mu.Unlock()
+				cancel() // some servers leave the stream open
+			}
+			send(message)
+		},
+	}
 	l.receive(ctx, c, s, r, response)
 }
 
-// renew repeats the handshake, which a stdio client has no reason to do.
+// renew replaces a session that the server has ended, by repeating the client's
+// handshake. A stdio client knows nothing of sessions, so it would not do that itself.
 func (l *remote) renew(lost session) {
 	l.renewing.Lock()
 	defer l.renewing.Unlock()
 	l.mu.Lock()
-	stale, handshake := l.session == lost, l.handshake
+	replaced := l.session != lost
+	handshake := l.handshake
 	l.mu.Unlock()
-	m, err := parseFromClient(handshake)
-	if !stale || err != nil {
+	if replaced {
 		return
 	}
-	r, _ := l.gateway.admit(l.ctx, l.gateway.newExchange(), m)
+	m, err := parseFromClient(handshake)
+	if err != nil {
+		return
+	}
+	r, _ := l.gateway.admit(l.ctx, l.gateway.newExchangeScope(), m)
 	if r == nil {
 		return
 	}
-	if wire, _ := l.gateway.clear(r, m, nil); wire != nil {
-		l.open(wire, r, func([]byte) {})
+	if wire, _ := l.gateway.prepare(r, m, nil); wire != nil {
+		l.openSession(wire, r, func([]byte) {}) // the client expects no reply
 	}
-	if s := l.current(); s != lost && l.notify(s.header(), []byte(initialized)) {
-		l.busy.run(func() { l.listen(s) })
+	s := l.current()
+	if s == lost {
+		return
+	}
+	if l.notify(s.header(), []byte(initialized)) {
+		goCounted(&l.running, func() { l.listen(s) })
 	}
 }
 
 func (l *remote) ended() <-chan struct{} { return nil }
 
 func (l *remote) close(context.Context) error {
-	l.hangUp()
-	waitUntil(context.Background(), stopStep, l.busy.idle)
-	if s := l.current(); s.id != "" {
-		ctx, cancel := context.WithTimeout(context.Background(), stopStep)
-		defer cancel()
-		if response, failure := l.do(ctx, http.MethodDelete, s.header(), nil); failure == nil {
-			response.Body.Close()
-		}
+	l.cancel()
+	waitUntil(context.Background(), stopTimeout, func() bool { return l.running.Load() == 0 })
+	s := l.current()
+	if s.id == "" {
+		return nil
+	}
+	// Tell the server that the session is over. If that fails, there is nothing more to do.
+	ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
+	defer cancel()
+	if response, failure := l.do(ctx, http.MethodDelete, s.header(), nil); failure == nil {
+		response.Body.Close()
 	}
 	return nil
 }

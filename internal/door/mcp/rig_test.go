@@ -131,7 +131,7 @@ type peer struct {
 
 func newPeer(t testing.TB, in io.WriteCloser, out io.Reader) *peer {
 	p := &peer{t, in, make(chan string, 1024)}
-	go newLineReader(out).each(func(line []byte, _ error) { p.lines <- string(line) })
+	go eachLine(out, func(line []byte, _ error) { p.lines <- string(line) })
 	return p
 }
 
@@ -162,10 +162,10 @@ type pipeServer struct {
 
 func (p *pipeServer) Name() string { return "test" }
 
-func (p *pipeServer) connect(g *Gateway, c client) (link, error) {
+func (p *pipeServer) connect(g *Gateway, c client) (connection, error) {
 	go func() {
 		defer close(p.silent)
-		newLineReader(p.output).each(func(line []byte, fault error) { g.fromServer(c, line, fault) })
+		eachLine(p.output, func(line []byte, fault error) { g.fromServer(c, line, fault) })
 	}()
 	return p, nil
 }

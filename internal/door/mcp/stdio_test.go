@@ -343,7 +343,7 @@ func TestTaskRoundCannotBeContinuedByASecondCall(t *testing.T) {
 
 func TestLargeRequestsInFlightAreBounded(t *testing.T) {
 	g, large := New(nil, 0, nil), &message{id: "1", raw: make([]byte, maxLargeBytes/8)}
-	admit := func(m *message) (*request, []byte) { return g.admit(t.Context(), g.newExchange(), m) }
+	admit := func(m *message) (*request, []byte) { return g.admit(t.Context(), g.newExchangeScope(), m) }
 	first, _ := admit(large)
 	for range 7 {
 		admit(large)
@@ -352,7 +352,7 @@ func TestLargeRequestsInFlightAreBounded(t *testing.T) {
 	contains(t, string(refusal), "256 MiB")
 	_, refusal = admit(&message{id: "1", raw: make([]byte, largeRequest)})
 	equal(t, string(refusal), "")
-	g.take(first)
+	g.remove(first)
 	_, refusal = admit(large)
 	equal(t, string(refusal), "")
 }

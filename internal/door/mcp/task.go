@@ -9,8 +9,8 @@ import (
 	"github.com/tallystick-project/tallystick/jcs"
 )
 
-// taskPatience is how long a task is followed before its outcome is recorded as unknown.
-const taskPatience = 24 * time.Hour
+// taskTimeout is how long a task is tracked before its outcome is recorded as unknown.
+const taskTimeout = 24 * time.Hour
 
 // A task is a call that the server answered with a handle. It keeps its permit until its result comes.
 type task struct {
@@ -32,78 +32,96 @@ func taskID(result object) string {
 	return result.object("task").text("taskId")
 }
 
-// taskKey is shared by all of a session's exchanges, or all that have no session.
+// taskKey leaves out the exchange, since later exchanges ask about a task: any in
+// the same session or, if it began outside a session, any that has none.
 func taskKey(s scope, id string) key { return key{scope{session: s.session}, id} }
 
-// follow waits for a task's result, if it can tell this task from the others.
-func (g *Gateway) follow(r *request, id string) bool {
+// trackTask keeps a call's permit until its task ends. It reports false if the id
+// is empty or in use, or there are too many tasks.
+func (g *Gateway) trackTask(r *request, id string) bool {
 	k := taskKey(r.scope, id)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if id == "" || g.tasks[k] != nil || len(g.tasks) >= maxOpen {
 		return false
 	}
-	g.tasks[k] = &task{call: r.call, permit: r.permit, expiry: time.AfterFunc(taskPatience, func() { g.endTask(k, gate.Unknown, nil) })}
+	g.tasks[k] = &task{
+		call:   r.call,
+		permit: r.permit,
+		expiry: time.AfterFunc(taskTimeout, func() { g.endTask(k, gate.Unknown, nil) }),
+	}
 	return true
 }
 
-// settleTask records a task's outcome, if the response holds it.
-func (g *Gateway) settleTask(r *request, m *message) edit {
-	k, failure := taskKey(r.scope, r.taskID), m.envelope.get("error").Raw
+// recordTaskReply records a task's outcome, if the response holds it.
+func (g *Gateway) recordTaskReply(r *request, m *message) resultEdit {
+	k := taskKey(r.scope, r.taskID)
+	failure := m.envelope.get("error").Raw
 	switch {
 	case r.method == methodTaskResult && failure != nil:
 		// This is the call's own error, or says that the server has lost the task.
 		g.endTask(k, gate.Unknown, failure)
 	case r.method == methodTaskResult:
-		return g.endTask(k, status(m.result()), m.envelope.get("result").Raw).on
+		return g.endTask(k, resultStatus(m.result()), m.envelope.get("result").Raw).addTo
 	case failure == nil && (r.method == methodTaskGet || r.method == methodTaskCancel):
-		return g.noteTask(k, m.result(), m.envelope.get("result").Raw)
+		return g.recordTaskReport(k, m.result(), m.envelope.get("result").Raw)
 	}
 	return nil
 }
 
-// relayTaskNews lets a notification tell of a task's end only once that is recorded.
-func (g *Gateway) relayTaskNews(c client, m *message) {
+// relayTaskNotification passes on a task's state. If the task may have ended, its outcome is recorded first.
+func (g *Gateway) relayTaskNotification(c client, m *message) {
 	params := m.envelope.object("params")
-	if state := params.text("status"); state == "working" || state == "input_required" {
+	state := params.text("status")
+	if state == "working" || state == "input_required" {
 		c.send(m.raw)
 		return
 	}
-	c.later(func() {
-		g.noteTask(taskKey(c.scope, params.text("taskId")), params, m.envelope.get("params").Raw)
+	c.schedule(func() {
+		g.recordTaskReport(taskKey(c.scope, params.text("taskId")), params, m.envelope.get("params").Raw)
 		c.send(m.raw)
 	})
 }
 
-// noteTask records the outcome in a report of a task's state, if it has one.
-func (g *Gateway) noteTask(k key, report object, content []byte) edit {
-	switch state := report.text("status"); {
-	case !isPlain(report), state == "cancelled":
+// recordTaskReport records the outcome in a report of a task's state, if it has one.
+func (g *Gateway) recordTaskReport(k key, report object, content []byte) resultEdit {
+	state := report.text("status")
+	if !isUnambiguous(report) || state == "cancelled" {
 		g.endTask(k, gate.Unknown, content)
-	case state == "failed":
-		g.endTask(k, gate.Failed, content)
-	case state == "completed" && report.has("result"): // without one, tasks/result delivers it
-		result := report.object("result")
-		if s := g.endTask(k, status(result), report.get("result").Raw); result != nil {
-			return func(report object) object { return report.with("result", s.on(report.object("result")).encode()) }
-		}
+		return nil
 	}
-	return nil
+	if state == "failed" {
+		g.endTask(k, gate.Failed, content)
+		return nil
+	}
+	// If a completed task's report has no result, tasks/result will deliver it.
+	if state != "completed" || !report.has("result") {
+		return nil
+	}
+	result := report.object("result")
+	added := g.endTask(k, resultStatus(result), report.get("result").Raw)
+	if result == nil {
+		return nil
+	}
+	return func(report object) object {
+		return report.with("result", added.addTo(report.object("result")).encode())
+	}
 }
 
-func (g *Gateway) endTask(k key, status gate.Status, content []byte) stamp {
+// endTask stops tracking a task and records its outcome. It records nothing for a task that is unknown or between rounds.
+func (g *Gateway) endTask(k key, status gate.Status, content []byte) annotation {
 	g.mu.Lock()
 	t := g.tasks[k]
 	delete(g.tasks, k)
 	g.mu.Unlock()
 	if t == nil {
-		return stamp{}
+		return annotation{}
 	}
 	t.expiry.Stop()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.permit == nil {
-		return stamp{}
+		return annotation{}
 	}
 	return g.finish(t.permit, status, content)
 }
@@ -114,7 +132,8 @@ func (g *Gateway) authorizeUpdate(r *request, m *message, onWait func([]byte)) (
 	t := g.tasks[taskKey(r.scope, r.taskID)]
 	g.mu.Unlock()
 	if t == nil {
-		return nil, r.refusal("This gateway knows of no such task in progress, so it cannot authorize answers for it. Call the tool again.", "")
+		const why = "This gateway knows of no such task in progress, so it cannot authorize answers for it. Call the tool again."
+		return nil, r.refusal(why, "")
 	}
 	call := t.call
 	call.InputResponses = m.params.value("inputResponses")
@@ -125,9 +144,12 @@ func (g *Gateway) authorizeUpdate(r *request, m *message, onWait func([]byte)) (
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.permit != nil {
-		g.unrecorded(t.permit, t.permit.Suspend(context.Background(), call.RequestState, nil))
+		if err := t.permit.Suspend(context.Background(), call.RequestState, nil); err != nil {
+			g.logUnrecorded(t.permit, err)
+		}
 	}
-	if t.permit, refusal = g.ask(r, call, onWait); t.permit == nil {
+	t.permit, refusal = g.requestPermit(r, call, onWait)
+	if t.permit == nil {
 		return nil, refusal
 	}
 	if call.InputResponses.IsZero() {

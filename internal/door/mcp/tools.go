@@ -21,10 +21,11 @@ var proposalSchema []byte
 // notes which arguments travel in headers too.
 func (g *Gateway) editTools(result object) object {
 	var tools []jsontext.Value
-	if json.Unmarshal(result.get("tools").Raw, &tools, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) != nil {
+	if err := json.Unmarshal(result.get("tools").Raw, &tools, lenientJSON); err != nil {
 		return result
 	}
-	edited, changed := make([][]byte, len(tools)), false
+	edited := make([][]byte, len(tools))
+	changed := false
 	for i, raw := range tools {
 		edited[i] = raw
 		members, _ := jcs.Split(raw)
@@ -33,9 +34,11 @@ func (g *Gateway) editTools(result object) object {
 		if name == "" {
 			continue
 		}
-		g.noteMirrors(name, tool.get("inputSchema"))
+		g.rememberMirrors(name, tool.get("inputSchema"))
 		if g.gate != nil && g.gate.RequiresProposal(name) {
-			edited[i], changed = tool.with("inputSchema", withProposal(tool.object("inputSchema")).encode()).encode(), true
+			schema := withProposal(tool.object("inputSchema"))
+			edited[i] = tool.with("inputSchema", schema.encode()).encode()
+			changed = true
 		}
 	}
 	if !changed {
@@ -44,22 +47,26 @@ func (g *Gateway) editTools(result object) object {
 	return result.with("tools", slices.Concat([]byte("["), bytes.Join(edited, []byte(",")), []byte("]")))
 }
 
+// withProposal adds the proposal to a tool's input schema, as a required property.
 func withProposal(schema object) object {
 	name := jcs.String(gate.ProposalArgument)
 	proposal, _ := jcs.Parse(proposalSchema) // for its one-line form
-	if !slices.ContainsFunc(slices.Collect(schema.value("required").Elements()), name.Equal) {
+	required := slices.Collect(schema.value("required").Elements())
+	if !slices.ContainsFunc(required, name.Equal) {
 		schema = schema.with("required", appendElement(schema.get("required").Raw, name))
 	}
-	return schema.with("properties", schema.object("properties").withValue(gate.ProposalArgument, proposal).encode())
+	properties := schema.object("properties").withValue(gate.ProposalArgument, proposal)
+	return schema.with("properties", properties.encode())
 }
 
 // A mirror is an argument that a stateless HTTP request repeats in a header.
 type mirror struct {
 	header string
-	path   []string
+	path   []string // of member names, from the arguments down
 }
 
-func (g *Gateway) noteMirrors(tool string, schema jcs.Member) {
+// rememberMirrors replaces what is known of a tool's mirrors with those in its input schema.
+func (g *Gateway) rememberMirrors(tool string, schema jcs.Member) {
 	var found []mirror
 	if bytes.Contains(schema.Raw, []byte("x-mcp-header")) {
 		value, _ := jcs.AnyDouble.Parse(schema.Raw) // schemas hold bounds such as 2^63
@@ -67,7 +74,8 @@ func (g *Gateway) noteMirrors(tool string, schema jcs.Member) {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if delete(g.mirrors, tool); found != nil && len(g.mirrors) < maxOpen {
+	delete(g.mirrors, tool)
+	if found != nil && len(g.mirrors) < maxOpen {
 		g.mirrors[tool] = found
 	}
 }
@@ -76,7 +84,7 @@ func findMirrors(schema jcs.Value, path []string) (found []mirror) {
 	for name, property := range schema.Get("properties").Members() {
 		path := append(slices.Clip(path), name)
 		if header, ok := property.Get("x-mcp-header").Text(); ok {
-			found = append(found, mirror{"Mcp-Param-" + header, path})
+			found = append(found, mirror{header: "Mcp-Param-" + header, path: path})
 		}
 		found = append(found, findMirrors(property, path)...)
 	}

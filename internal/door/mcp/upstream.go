@@ -30,16 +30,18 @@ type Upstream struct {
 func NewUpstream(address string, credentials http.Header) (*Upstream, error) {
 	u, err := url.Parse(address)
 	switch {
-	case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https":
+	case err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https"):
 		return nil, errors.New("the upstream must be a URL such as https://example.com/mcp")
 	case u.User != nil:
-		return nil, errors.New("the upstream URL holds a user name or password, which other processes can see: give credentials in the environment or a file")
+		return nil, errors.New("the upstream URL holds a user name or password, which other processes can see: " +
+			"give credentials in the environment or a file")
 	case u.Scheme == "http" && len(credentials) > 0 && !listener.IsLoopback(u.Host):
 		return nil, fmt.Errorf("credentials for %s would cross the network in the clear: use https", u.Host)
 	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 0, listener.DefaultMaxRequests
-	return &Upstream{u, credentials, transport}, nil
+	transport.MaxIdleConns = 0 // no limit
+	transport.MaxIdleConnsPerHost = listener.DefaultMaxRequests
+	return &Upstream{url: u, credentials: credentials, transport: transport}, nil
 }
 
 // ParseHeaders reads lines of the form "Name: value". No error repeats a line.
@@ -47,7 +49,8 @@ func ParseHeaders(text []byte) (http.Header, error) {
 	field := regexp.MustCompile(`^([\w-]+)[ \t]*:[ \t]*([!-~][ -~]*)$`)
 	h := http.Header{}
 	for i, line := range regexp.MustCompile(`\r\n?|\n`).Split(string(text), -1) {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		found := field.FindStringSubmatch(line)
@@ -62,37 +65,40 @@ func ParseHeaders(text []byte) (http.Header, error) {
 	return h, nil
 }
 
-// A deliveryError says that an HTTP request got no response.
-type deliveryError struct {
-	err       error
-	connected bool // so the server may have acted on it
-}
-
-func (e *deliveryError) describe() (gate.Status, string) {
-	if e.connected {
-		return gate.Unknown, fmt.Sprintf("The connection to the server broke: %v.", e.err)
-	}
-	return gate.Failed, fmt.Sprintf("The server cannot be reached: %v.", e.err)
+// A deliveryFailure says that an HTTP request got no response.
+type deliveryFailure struct {
+	err    error
+	status gate.Status // Unknown if the server may have acted on the request, or else Failed
+	why    string      // for the client
 }
 
 // do sends one request, once: a bare transport follows no redirect, and cannot
 // repeat a body that it has no way to rewind.
-func (u *Upstream) do(ctx context.Context, method string, h http.Header, body []byte) (*http.Response, *deliveryError) {
+func (u *Upstream) do(ctx context.Context, method string, h http.Header, body []byte) (*http.Response, *deliveryFailure) {
 	var connected atomic.Bool
-	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
+	failure := func(err error) *deliveryFailure {
+		if connected.Load() {
+			return &deliveryFailure{err: err, status: gate.Unknown, why: fmt.Sprintf("The connection to the server broke: %v.", err)}
+		}
+		return &deliveryFailure{err: err, status: gate.Failed, why: fmt.Sprintf("The server cannot be reached: %v.", err)}
+	}
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
+	})
 	request, err := http.NewRequestWithContext(ctx, method, u.url.String(), bytes.NewReader(body))
 	if err != nil {
-		return nil, &deliveryError{err: errors.New("its URL is not valid")}
+		return nil, failure(errors.New("its URL is not valid"))
 	}
-	request.GetBody, request.Header = nil, h
 	h.Set("User-Agent", "tallystick")
 	if body != nil {
 		h.Set("Content-Type", typeJSON)
 	}
 	maps.Copy(h, u.credentials)
+	request.Header = h
+	request.GetBody = nil // so that the transport cannot rewind the body
 	response, err := u.transport.RoundTrip(request)
 	if err != nil {
-		return nil, &deliveryError{err, connected.Load()}
+		return nil, failure(err)
 	}
 	return response, nil
 }
@@ -103,49 +109,63 @@ func isStream(response *http.Response) bool {
 	return isSuccess(response) && mediaType(response.Header) == typeStream
 }
 
-// isOurTrouble reports whether the gateway's operator, not its client, must act on a status.
-func isOurTrouble(status int) bool {
-	return status/100 == 3 || status == http.StatusUnauthorized || status == http.StatusForbidden || status == http.StatusProxyAuthRequired
+// needsOperator reports whether the gateway's operator, not its client, must act on a status.
+func needsOperator(status int) bool {
+	return status/100 == 3 ||
+		status == http.StatusUnauthorized ||
+		status == http.StatusForbidden ||
+		status == http.StatusProxyAuthRequired
 }
 
-// fromBody relays a response that is not a stream. It leaves no request open; r may be nil.
+// fromBody relays a response that is not a stream. Unless r is nil, it has ended when fromBody returns.
 func (g *Gateway) fromBody(c client, r *request, response *http.Response) {
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxMessage+1))
 	if len(body) > maxMessage {
 		err = errTooLong
 	}
 	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\uFEFF")))
-	turnedAway := response.StatusCode/100 == 4 || response.StatusCode == http.StatusTemporaryRedirect || response.StatusCode == http.StatusPermanentRedirect
-	why := fmt.Sprintf("The server answered with HTTP status %d, and no reply to the request.", response.StatusCode)
+	status := response.StatusCode
+	// With these statuses, the server has not acted on the request.
+	rejected := status/100 == 4 || status == http.StatusTemporaryRedirect || status == http.StatusPermanentRedirect
+
+	why := fmt.Sprintf("The server answered with HTTP status %d, and no reply to the request.", status)
 	switch {
 	case err != nil:
 		why = fmt.Sprintf("The server's reply could not be read: %v.", err)
-	case isOurTrouble(response.StatusCode):
-		why = fmt.Sprintf("The server answered with HTTP status %d. The gateway's operator should check its upstream URL and credentials.", response.StatusCode)
-		g.log.Warn("the upstream wants other credentials or another URL", "status", response.StatusCode)
-	case len(body) == 0:
-	case isSuccess(response):
+	case needsOperator(status):
+		why = fmt.Sprintf("The server answered with HTTP status %d. "+
+			"The gateway's operator should check its upstream URL and credentials.", status)
+		g.log.Warn("the upstream wants other credentials or another URL", "status", status)
+	case len(body) > 0 && isSuccess(response):
 		g.fromServer(c, body, nil)
-	default:
-		// A server that turns a request away often does not say which.
+	case len(body) > 0:
+		// Under an error status, only a JSON-RPC error is relayed.
 		if m, err := parse(body); err == nil && m.envelope.has("error") {
-			if r != nil && turnedAway {
+			if r != nil && rejected {
+				// A server that rejects a request often leaves out its id.
 				body = m.envelope.with("id", []byte(r.id)).encode()
 			}
-			if r == nil || turnedAway || m.id == r.id {
+			if r == nil || rejected || m.id == r.id {
 				g.fromServer(c, body, nil)
 			}
 		}
 	}
-	switch {
-	case r == nil:
-	case turnedAway && r.method == methodDiscover && !isOurTrouble(response.StatusCode) && g.take(r):
-		c.send(errorReply(r.clientID, codeNoMethod, why)) // so that the client falls back to initialize
-	case turnedAway:
-		c.send(g.abandon(r, gate.Failed, why))
-	default:
-		c.send(g.abandon(r, gate.Unknown, why))
+	if r == nil {
+		return
 	}
+
+	// If the body answered the request, it has ended, and what follows sends nothing.
+	if !rejected {
+		c.send(g.abandon(r, gate.Unknown, why))
+		return
+	}
+	if r.method == methodDiscover && !needsOperator(status) {
+		if g.remove(r) {
+			c.send(errorReply(r.clientID, codeNoMethod, why)) // so that the client falls back to initialize
+		}
+		return
+	}
+	c.send(g.abandon(r, gate.Failed, why))
 }
 
 const streamEnded = "The server's stream ended before it answered."
