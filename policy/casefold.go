@@ -12,10 +12,10 @@ import (
 	"github.com/tallystick-project/tallystick/jcs"
 )
 
-// CheckTwins returns an error if an object in v has two names that are equal under
-// Unicode simple folding. A reader such as Go's encoding/json may take either value.
+// CheckCaseCollisions returns an error if an object in v has two names that are equal
+// under Unicode simple folding. A reader such as Go's encoding/json may take either value.
 // It looks depth levels down: 1 for v's own members, [jcs.MaxDepth] for all.
-func CheckTwins(v jcs.Value, depth int) error {
+func CheckCaseCollisions(v jcs.Value, depth int) error {
 	// One pass over the canonical text: walking members would read a value
 	// again for each level above it.
 	type name struct{ folded, written string }

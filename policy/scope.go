@@ -51,7 +51,7 @@ func (s *scope) meets(when *Predicate) (bool, error) {
 		return false, errors.New("the arguments are not a JSON object")
 	}
 	if !s.caseChecked {
-		s.caseErr = CheckTwins(s.call.Args, jcs.MaxDepth)
+		s.caseErr = CheckCaseCollisions(s.call.Args, jcs.MaxDepth)
 		s.caseChecked = true
 	}
 	if s.caseErr != nil {

@@ -27,7 +27,7 @@ func groups(pattern, text string) (found []string) {
 }
 
 func TestImportsFollowTheArchitecture(t *testing.T) {
-	table, _, _ := strings.Cut(readDoc(t, "docs", "architecture.md"), "## What to read")
+	table, _, _ := strings.Cut(readDoc(t, "docs", "architecture.md"), "## One call")
 	rowOf := map[string]int{}
 	for i, cell := range groups("(?m)^\\| (`[^|]*)\\|", table) {
 		for _, name := range groups("`([^`]+)`", cell) {

@@ -103,7 +103,7 @@ func (o object) checkNames(known ...string) error {
 	if len(others) < 2 {
 		return nil
 	}
-	return policy.CheckTwins(jcs.Object(others...), 1)
+	return policy.CheckCaseCollisions(jcs.Object(others...), 1)
 }
 
 // lookalike returns the known name that a lenient reader could take name for,
