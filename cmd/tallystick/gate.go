@@ -17,7 +17,8 @@ func addGateFlags(cmd *cobra.Command) *gate.Config {
 	flags := cmd.Flags()
 	flags.StringVar(&config.Server, "server", "", "the `name` under which these tools are approved and logged")
 	flags.StringVar(&config.Model, "model", "", "the agent's model, as `provider/id`, for TRACE records")
-	flags.StringVar(&config.Webhook, "webhook", "", "announce each new request for approval to this `URL` (default $TALLYSTICK_WEBHOOK)")
+	flags.StringVar(&config.Webhook, "webhook", "",
+		"announce each new request for approval to this `URL` (default $TALLYSTICK_WEBHOOK)")
 	flags.DurationVar(&config.RequestTTL, "request-ttl", gate.DefaultRequestTTL, "how long a request waits for a person")
 	return &config
 }
@@ -25,7 +26,8 @@ func addGateFlags(cmd *cobra.Command) *gate.Config {
 // openGate opens a gate on the state directory. Unless config has a logger, it logs to standard error.
 func (a *app) openGate(ctx context.Context, config *gate.Config) (*gate.Gate, error) {
 	c := *config
-	c.Dir, c.Ledger = a.dirFlag, a.ledgerURL()
+	c.Dir = a.dirFlag
+	c.Ledger = a.ledgerURL()
 	c.Webhook = cmp.Or(c.Webhook, os.Getenv("TALLYSTICK_WEBHOOK"))
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.NewTextHandler(a.stderr, nil)))
 	if !c.OneShot {

@@ -6,29 +6,42 @@ import (
 	"runtime/debug"
 )
 
-// ballast is never touched, and so takes no memory. It keeps the collector from
-// running every few megabytes, as it would on a gateway's small heap.
+// ballast raises the heap size at which the collector runs. It is never read or
+// written, so its own pages take no memory.
 var ballast []byte
 
+// tuneForServing sets up the runtime for a gate that serves many calls.
+// The benchmarks named here are in internal/door/mcp.
 func tuneForServing() {
+	// A gate's live heap is a few megabytes, so one large call would set off several
+	// collections. Without the ballast, BenchmarkLargeCall/800kB is about 15% slower.
+	// A GC percent of 400 is nearly as fast, but doubles the peak memory of 8 MB calls.
 	ballast = make([]byte, 16<<20)
 	runtime.KeepAlive(ballast)
-	// A sync and a read of standard input each keep one processor from doing work.
+
+	// A goroutine in a blocking system call holds its processor until the runtime takes
+	// it back, and a gate has two such calls: the ledger's sync and the read of standard
+	// input. Without two spare processors, Benchmark64InFlight/stdio is about 20% slower.
 	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 2)
 }
 
-// tuneForVerifying favours speed, until the function that it returns is told of
-// so many calls that their index must not be allowed to double.
+// manyCalls is the number of calls above which their index is most of the verifier's memory.
+const manyCalls = 100_000
+
+// tuneForVerifying makes the collector run less often, which trades memory for speed.
+// The caller reports how many calls it has read to the returned function, which makes the
+// collector run more often once there are manyCalls. A GOGC that the user has set is left alone.
 func tuneForVerifying() func(calls int) {
 	if os.Getenv("GOGC") != "" {
 		return func(int) {}
 	}
 	debug.SetGCPercent(200)
-	frugal := false
+	lowered := false
 	return func(calls int) {
-		if calls > 100_000 && !frugal {
-			frugal = true
-			debug.SetGCPercent(50)
+		if lowered || calls <= manyCalls {
+			return
 		}
+		debug.SetGCPercent(50)
+		lowered = true
 	}
 }
