@@ -148,8 +148,8 @@ func SignAuthorization(signer *trust.Signer, terms Terms, call Call) (jcs.Value,
 			jcs.M("profile", jcs.String(picProfile)),
 			jcs.M("intent_digest", jcs.String(call.IntentDigest)),
 			jcs.M("args_digest", jcs.String(call.ArgsDigest)))),
-		jcs.M("declaration_digest", jcs.String(call.Declaration.Digest().String())),
-		jcs.M("tool_call_digest", jcs.String(call.ToolCall.Digest().String())),
+		jcs.M("declaration_digest", call.Declaration.Digest().Value()),
+		jcs.M("tool_call_digest", call.ToolCall.Digest().Value()),
 		jcs.M("transcript_required", jcs.Bool(terms.TranscriptRequired)),
 	)
 

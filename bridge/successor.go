@@ -54,7 +54,7 @@ func SignSuccessor(signer *trust.Signer, authorizationID string, after jcs.Value
 		jcs.M("observer", jcs.String(enclosed.observer)),
 		jcs.M("observer_key_id", jcs.String(signer.ID())),
 		jcs.M("observed_at", jcs.Int(enclosed.observedAt)),
-		jcs.M("successor_observation_digest", jcs.String(after.Digest().String())),
+		jcs.M("successor_observation_digest", after.Digest().Value()),
 	)
 	if err := checkCanonical("successor", body); err != nil {
 		return jcs.Value{}, err

@@ -59,9 +59,9 @@ func (o Object) Leaf() tlog.Hash {
 	for i, member := range o.members() {
 		name := memberNames[i]
 		if !member.IsZero() {
-			members = append(members, jcs.M(name, jcs.String(member.Digest().String())))
+			members = append(members, jcs.M(name, member.Digest().Value()))
 		} else if o.withholds(name) {
-			members = append(members, jcs.M(name, jcs.String(o.Log.Withheld[name].String())))
+			members = append(members, jcs.M(name, o.Log.Withheld[name].Value()))
 		}
 	}
 	leaf := jcs.Object(
@@ -80,7 +80,7 @@ func (l *Log) value() jcs.Value {
 	if len(l.Withheld) > 0 {
 		var withheld []jcs.Member
 		for name, digest := range l.Withheld {
-			withheld = append(withheld, jcs.M(name, jcs.String(digest.String())))
+			withheld = append(withheld, jcs.M(name, digest.Value()))
 		}
 		members = append(members, jcs.M("withheld", jcs.Object(withheld...)))
 	}

@@ -50,7 +50,7 @@ func (r Result) observation(toolCall jcs.Value) jcs.Value {
 	var digest, executed jcs.Value
 	if r.Content != nil {
 		if canonical, err := jcs.Parse(r.Content); err == nil {
-			digest = jcs.String(canonical.Digest().String())
+			digest = canonical.Digest().Value()
 		} else {
 			digest = jcs.String(jcs.Sum(r.Content).String())
 		}

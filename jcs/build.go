@@ -39,8 +39,12 @@ func isPlain(s string) bool {
 
 // Int returns a JSON number. One beyond ±[MaxInteger] gives a refused value.
 func Int(n int64) Value {
-	v, _ := Parse(strconv.AppendInt(nil, n, 10))
-	return v
+	digits := strconv.FormatInt(n, 10)
+	if -MaxInteger <= n && n <= MaxInteger {
+		return Value{text: digits}
+	}
+	refused, _ := Parse([]byte(digits))
+	return refused
 }
 
 // Bool returns true or false.

@@ -47,7 +47,14 @@ func ParseDigest(s string) (Digest, bool) {
 	return d, true
 }
 
-func (d Digest) String() string { return digestPrefix + d.Hex() }
+func (d Digest) String() string { return d.Value().TextOrEmpty() }
+
+// Value returns the same as a JSON string.
+func (d Digest) Value() Value {
+	text := append(make([]byte, 0, 80), `"`+digestPrefix...)
+	text = hex.AppendEncode(text, d[:])
+	return Value{text: string(append(text, '"'))}
+}
 
 // Hex returns the digits without their prefix.
 func (d Digest) Hex() string { return hex.EncodeToString(d[:]) }

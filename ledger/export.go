@@ -29,7 +29,7 @@ func (l *Ledger) Export(ctx context.Context, w io.Writer, options ExportOptions)
 		return err
 	}
 	out := bufio.NewWriterSize(w, exportBuffer)
-	err = l.db.Scan(ctx, 0, end, func(row *sqlstore.Row) error {
+	err = l.db.ScanObjects(ctx, 0, end, func(row *sqlstore.Row) error {
 		if !options.Withhold {
 			_, _ = out.Write(row.Object) // the error stays, and WriteByte returns it
 			return out.WriteByte('\n')

@@ -41,9 +41,9 @@ func Sign(executor *trust.Signer, run Run) (record, toolTranscript jcs.Value, er
 		id := jcs.String(call.AuthorizationID)
 		entries[i] = jcs.Object(
 			jcs.M("authorization_id", id),
-			jcs.M("tool_call_digest", jcs.String(call.ToolCallDigest.String())))
+			jcs.M("tool_call_digest", call.ToolCallDigest.Value()))
 		references[i] = jcs.Object(
-			jcs.M("digest", jcs.String(call.BridgeDigest.String())),
+			jcs.M("digest", call.BridgeDigest.Value()),
 			jcs.M("id", id),
 			rel,
 			resolver)
@@ -75,17 +75,17 @@ func Sign(executor *trust.Signer, run Run) (record, toolTranscript jcs.Value, er
 			jcs.M("model_id", jcs.String(cmp.Or(model, "unknown"))))),
 		jcs.M("runtime", runtime),
 		jcs.M("policy", jcs.Object(
-			jcs.M("bundle_hash", jcs.String(run.PolicyHash.String())),
+			jcs.M("bundle_hash", run.PolicyHash.Value()),
 			jcs.M("enforcement_mode", jcs.String(mode)))),
 		jcs.M("data_class", jcs.String(cmp.Or(run.DataClass, "unknown"))),
 		jcs.M("build_provenance", jcs.Object(
 			jcs.M("slsa_level", jcs.Int(0)),
-			jcs.M("digest", jcs.String(run.BinaryDigest.String())))),
+			jcs.M("digest", run.BinaryDigest.Value()))),
 		jcs.M("appraisal", jcs.Object(
 			jcs.M("status", jcs.String("none")),
 			jcs.M("verifier", jcs.String(subject)))),
 		jcs.M("tool_transcript", jcs.Object(
-			jcs.M("hash", jcs.String(toolTranscript.Digest().String())),
+			jcs.M("hash", toolTranscript.Digest().Value()),
 			jcs.M("call_count", jcs.Int(int64(len(entries)))))),
 		jcs.M("references", jcs.Array(references...)),
 		jcs.M("cnf", jcs.Object(jcs.M("jwk", trust.PublicJWK(executor.PublicKey())))),

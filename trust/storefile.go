@@ -1,7 +1,6 @@
 package trust
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,7 +12,7 @@ import (
 // ParseStore reads the content of a JWK Set's file. It refuses a member that it
 // does not know, since a misspelt bound or revocation must not pass for none.
 func ParseStore(content []byte) (*Store, error) {
-	data, err := textfile.ReadAll(bytes.NewReader(content), textfile.MaxSize)
+	data, err := textfile.Decode(content)
 	if err != nil {
 		return nil, err
 	}

@@ -37,25 +37,33 @@ func (tx *Tx) Insert(ctx context.Context, rows []Row) error {
 // Scan visits the entries from start to before end, in order. A row has its Index, Dispatched,
 // Policy, Hashes and Object, and lasts until visit returns.
 func (r Reader) Scan(ctx context.Context, start, end int64, visit func(*Row) error) error {
+	var row Row
+	into := []any{&row.Index, (*sql.RawBytes)(&row.Object), &row.Dispatched, (*sql.RawBytes)(&row.Policy), (*sql.RawBytes)(&row.Hashes)}
+	return r.scan(ctx, "idx, object, dispatched, policy, hashes", into, &row, start, end, visit)
+}
+
+// ScanObjects is like [Reader.Scan], but a row has only its Index and Object.
+func (r Reader) ScanObjects(ctx context.Context, start, end int64, visit func(*Row) error) error {
+	var row Row
+	return r.scan(ctx, "idx, object", []any{&row.Index, (*sql.RawBytes)(&row.Object)}, &row, start, end, visit)
+}
+
+func (r Reader) scan(ctx context.Context, columns string, into []any, row *Row, start, end int64, visit func(*Row) error) error {
 	// Short queries keep a slow reader from pinning the write-ahead log for a whole export.
 	const page = 2048
-	const query = `SELECT idx, dispatched, policy, hashes, object FROM tallystick_entries
-		WHERE idx >= $1 AND idx < $2 ORDER BY idx LIMIT $3`
+	query := `SELECT ` + columns + ` FROM tallystick_entries WHERE idx >= $1 AND idx < $2 ORDER BY idx LIMIT $3`
 	if start == 0 {
 		start = math.MinInt64 // a row that was put before the first must not go unseen
 	}
 	for count := page; count == page; {
 		count = 0
-		var row Row
 		err := r.stream(ctx, query, []any{start, end, page}, func(rows *sql.Rows) error {
-			err := rows.Scan(&row.Index, &row.Dispatched,
-				(*sql.RawBytes)(&row.Policy), (*sql.RawBytes)(&row.Hashes), (*sql.RawBytes)(&row.Object))
-			if err != nil {
+			if err := rows.Scan(into...); err != nil {
 				return err
 			}
 			count++
 			start = row.Index + 1
-			return visit(&row)
+			return visit(row)
 		})
 		if err != nil {
 			return err

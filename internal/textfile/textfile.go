@@ -20,6 +20,19 @@ func NewReader(r io.Reader) io.Reader {
 	return transform.NewReader(bufio.NewReaderSize(r, 64<<10), unicode.BOMOverride(transform.Nop))
 }
 
+// Decode is [ReadAll] for a file that is already in memory, with [MaxSize] as the limit.
+func Decode(content []byte) ([]byte, error) {
+	if len(content) > MaxSize {
+		return nil, errTooLarge(MaxSize)
+	}
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
+	return data, err
+}
+
+func errTooLarge(limit int) error {
+	return fmt.Errorf("input is larger than the limit of %d bytes", limit)
+}
+
 // Read returns a whole file, decoded.
 func Read(path string) ([]byte, error) {
 	file, err := os.Open(path)
@@ -41,7 +54,7 @@ func ReadAll(r io.Reader, limit int) ([]byte, error) {
 		return nil, err
 	}
 	if len(data) > limit {
-		return nil, fmt.Errorf("input is larger than the limit of %d bytes", limit)
+		return nil, errTooLarge(limit)
 	}
 	return data, nil
 }
