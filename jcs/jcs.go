@@ -5,6 +5,9 @@
 // surrogates, and numbers that a double cannot hold. Nothing is normalised or
 // replaced. The result is a [Value], which later steps read, digest and combine
 // without checking it again.
+//
+// Canonical form loses the order of members and the digits of numbers. Where
+// those matter, as in a tool's arguments, [ParseExact] keeps them beside the Value.
 package jcs
 
 import (
@@ -167,6 +170,7 @@ const (
 	Number                     // a number that the rule refuses
 	TooDeep                    // past MaxDepth
 	TooLarge                   // past MaxSize
+	Spelling                   // an Exact's spelling does not fit its value
 )
 
 // An Error says why input has no canonical form, and where.

@@ -46,8 +46,14 @@ func (s *scanner) number() *Error {
 			trimmed := bytes.TrimRight(literal, "0")
 			trimmed = bytes.TrimSuffix(trimmed, []byte("."))
 			s.drop(start + len(trimmed))
+			if s.exact {
+				s.notes.addNumber(literal)
+			}
 		}
 		return nil
+	}
+	if s.exact {
+		return s.exactNumber(start)
 	}
 
 	value, err := strconv.ParseFloat(string(literal), 64)

@@ -20,6 +20,7 @@ type piece struct {
 type member struct {
 	name        span
 	first, last int32 // its pieces
+	sent        int32 // its position in the object as it was sent
 }
 
 // A span locates a member's name. It holds no pointer, which keeps a wide object's members small.
@@ -38,7 +39,7 @@ func (s *scanner) text(name span) []byte {
 
 // push is append with faster growth. With append itself, verifying a call with
 // 8 MB of small members takes a quarter more time and 30 MB more memory.
-func push[T piece | member](stack []T, top T) []T {
+func push[T piece | member | orderItem | indexedMember](stack []T, top T) []T {
 	if len(stack) == cap(stack) {
 		grown := make([]T, 0, 8*len(stack)+16)
 		stack = append(grown, stack...)
@@ -55,7 +56,8 @@ func (s *scanner) cut(n int) int32 {
 }
 
 // order links the members of the object just closed in canonical order, and refuses a repeated name.
-func (s *scanner) order(members []member) *Error {
+// objectIndex is how many objects opened before this one.
+func (s *scanner) order(members []member, objectIndex int) *Error {
 	first := members[0].first
 	if s.firstOutOfOrder(members) < 0 {
 		if int(first)+len(members) == len(s.pieces) {
@@ -74,6 +76,10 @@ func (s *scanner) order(members []member) *Error {
 	if i := s.firstOutOfOrder(members); i >= 0 {
 		repeated := members[i].name
 		return errDuplicate(string(s.text(repeated)), int(repeated.start))
+	}
+
+	if s.exact {
+		s.notes.addOrder(members, objectIndex)
 	}
 
 	closing := s.cut(1)

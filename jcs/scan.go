@@ -24,6 +24,9 @@ type scanner struct {
 	rule    Numbers
 	wide    bool // the rule let through a number that SafeIntegers refuses
 	deepest int
+
+	exact bool  // ParseExact is reading: no number is rounded, and notes are kept
+	notes notes // see exact.go
 }
 
 // scanners lets small inputs reuse the buffers, which saves a fifth of their time.
@@ -36,6 +39,7 @@ func newScanner(data []byte, rule Numbers) *scanner {
 	s.out = s.out[:0]
 	s.copied = 0
 	s.rule = rule
+	s.exact = false
 	return s
 }
 
@@ -112,6 +116,7 @@ func (s *scanner) value(depth int) *Error {
 	c := s.peek()
 	switch c {
 	case '"':
+		s.notes.scalars++
 		_, err := s.string()
 		return err
 	case '{', '[':
@@ -130,6 +135,7 @@ func (s *scanner) value(depth int) *Error {
 	case 'n':
 		return s.literal("null")
 	default:
+		s.notes.scalars++
 		return s.number()
 	}
 }
@@ -159,6 +165,8 @@ func (s *scanner) array(depth int) *Error {
 }
 
 func (s *scanner) object(depth int) *Error {
+	objectIndex := s.notes.objects
+	s.notes.objects++
 	if !s.open('}') {
 		return nil
 	}
@@ -173,13 +181,14 @@ func (s *scanner) object(depth int) *Error {
 			return err.under(string(s.text(name)))
 		}
 		lastPiece := int32(len(s.pieces) - 1)
-		s.members = push(s.members, member{name: name, first: firstPiece, last: lastPiece})
+		sent := int32(len(s.members) - outer)
+		s.members = push(s.members, member{name: name, first: firstPiece, last: lastPiece, sent: sent})
 		more, err = s.more('}')
 		if err != nil {
 			return err
 		}
 	}
-	err := s.order(s.members[outer:])
+	err := s.order(s.members[outer:], objectIndex)
 	s.members = s.members[:outer]
 	return err
 }
