@@ -3,6 +3,8 @@ package policy
 import (
 	"bytes"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"cel.dev/cel-go/common/types"
 	"go.yaml.in/yaml/v3"
@@ -15,8 +17,13 @@ import (
 // MaxSize is the longest policy or probe file, in bytes.
 const MaxSize = 4 << 20
 
+// maxNameLength is the longest `name` of a rule, in characters.
+const maxNameLength = 100
+
 // Parse reads a policy. Errors, of type [*Error], call it by name, and relative
 // paths in it start from name's directory, so give name in full.
+//
+// It reads no file, environment variable or working directory, so a policy from a log parses anywhere.
 func Parse(name string, data []byte) (*Policy, error) {
 	r, root := newReader(name, data)
 	top := r.mapping(root, "a policy", "default", "rules")
@@ -26,7 +33,8 @@ func Parse(name string, data []byte) (*Policy, error) {
 	}
 	var rules []*Rule
 	for _, node := range top.list("rules") {
-		m := r.mapping(node, "a rule", "tool", "when", "impact", "decision", "require_proposal", "observe", "expect", "independent")
+		m := r.mapping(node, "a rule",
+			"name", "tool", "when", "impact", "decision", "require_proposal", "observe", "expect", "independent")
 		rule := m.rule()
 		if !m.has("decision") {
 			m.fail(m.line, "the rule has no `decision`: write allow, deny or ask")
@@ -41,19 +49,19 @@ func Parse(name string, data []byte) (*Policy, error) {
 	if r.err != nil {
 		return nil, r.err
 	}
-	return &Policy{rules: rules, fallback: fallback, hash: jcs.Sum(data)}, nil
+	return &Policy{rules: rules, fallback: fallback, source: string(data), hash: jcs.Sum(data)}, nil
 }
 
 // ParseProbes reads what an independent observer looks at: a list `probes` of
-// rules with only `tool`, `when`, `observe` and `expect`. They decide nothing,
-// so each is a denial, and the default has no probe.
+// rules with only `name`, `tool`, `when`, `observe` and `expect`. They decide
+// nothing, so each is a denial, and the default has no probe.
 func ParseProbes(name string, data []byte) (*Policy, error) {
 	r, root := newReader(name, data)
 	top := r.mapping(root, "a probe file", "probes")
 	fallback := &Rule{Impact: DefaultImpact, Decision: Deny, Independent: true}
 	var rules []*Rule
 	for _, node := range top.list("probes") {
-		m := r.mapping(node, "a probe", "tool", "when", "observe", "expect")
+		m := r.mapping(node, "a probe", "name", "tool", "when", "observe", "expect")
 		rule := m.rule()
 		if rule.Observe == nil || rule.Observe.Kind == Remote {
 			m.fail(m.line, "a probe needs an `observe` with file, http or command")
@@ -70,12 +78,12 @@ func ParseProbes(name string, data []byte) (*Policy, error) {
 	if r.err != nil {
 		return nil, r.err
 	}
-	return &Policy{rules: rules, fallback: fallback, hash: jcs.Sum(data)}, nil
+	return &Policy{rules: rules, fallback: fallback, source: string(data), hash: jcs.Sum(data)}, nil
 }
 
 // newReader returns a reader of a YAML file, and the file's root node.
 func newReader(name string, data []byte) (*reader, *yaml.Node) {
-	r := &reader{file: name}
+	r := &reader{file: name, nameLines: map[string]int{}}
 	text, err := textfile.ReadAll(bytes.NewReader(data), MaxSize)
 	if err != nil || len(data) > MaxSize {
 		r.fail(0, "the file is larger than the limit of %d MiB", MaxSize>>20)
@@ -96,6 +104,7 @@ func (m mapping) decision(key string) Decision {
 func (m mapping) rule() *Rule {
 	rule := &Rule{
 		Line:            m.line,
+		Name:            m.ruleName(),
 		Impact:          DefaultImpact,
 		Decision:        Deny,
 		RequireProposal: m.flag("require_proposal", false),
@@ -135,6 +144,26 @@ func (m mapping) rule() *Rule {
 		rule.Expect = &Predicate{expression: expect, needsAfter: rule.Observe != nil}
 	}
 	return rule
+}
+
+// ruleName returns "" if the rule has none.
+func (m mapping) ruleName() string {
+	name := m.text("name")
+	if name == "" {
+		return ""
+	}
+	disturbsLine := func(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control) }
+	if strings.ContainsFunc(name, disturbsLine) {
+		m.reject("name", "write one line, without control characters")
+	}
+	if utf8.RuneCountInString(name) > maxNameLength {
+		m.reject("name", "the limit is %d characters", maxNameLength)
+	}
+	if line, taken := m.nameLines[name]; taken {
+		m.reject("name", "the rule at line %d is already called %q", line, name)
+	}
+	m.nameLines[name] = m.line
+	return name
 }
 
 // expression returns nil if the key is absent or its value is at fault.

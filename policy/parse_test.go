@@ -30,6 +30,20 @@ var faults = []struct {
 	{"rules:\n  tool: t", 2, "must be a list"},
 	{"rules:\n  - tool: *\n", 2, "single quotes"},
 	{"rules:\n\t- tool: t\n", 2, "indent with spaces"},
+	{sound + "impact: a\n  - tool: u\n   decision: ask", 6, "indent with spaces"},
+	{sound + "impact: a\n  - tool: u\n   decision: ask\n", 6, "indent with spaces"},
+	{sound + "impact: a\n  - tool: u\n     decision: ask\n", 6, "indent with spaces"},
+	{"default: ask\n" + sound + "impact: a\n - tool: u\n\n# end\n", 6, "indent with spaces"},
+	{sound + "impact: a\n   when: 'true'\n  - tool: u\n    decision: ask\n", 5, "indent with spaces"},
+	{sound + "observe: {file: args.a\n  - tool: u\n    decision: ask\n", 4, "did not find expected ',' or '}'"},
+	{sound + "when: 'true\n  - tool: u\n    decision: ask\n", 4, "end of stream"},
+	{"default: 'ask\nrules: []\n", 1, "end of stream"},
+	{sound + "observe: *probe\n  - tool: u\n    decision: ask\n", 4, "unknown anchor"},
+	{sound + "name: ''", 4, "no value"},
+	{sound + `name: "a\nb"`, 4, "one line"},
+	{sound + `name: "a\u202eb"`, 4, "control characters"},
+	{sound + "name: " + strings.Repeat("é", 101), 4, "limit is 100 characters"},
+	{sound + "name: a\n  - {name: a, tool: u, decision: ask}", 5, `the rule at line 2 is already called "a"`},
 	{"rules:\n  - tool: t", 2, "no `decision`"},
 	{"rules:\n  - decision: deny", 2, "no `tool`"},
 	{"rules:\n  - {tool: [], decision: deny}", 2, "empty"},
@@ -118,6 +132,42 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		if rule, err := p.Match(policy.Call{Tool: "é"}); err != nil || rule.Line != 3 || p.Hash() != jcs.Sum([]byte(saved)) {
 			t.Errorf("%q: got %v, %v, hash %s", saved, rule, err, p.Hash())
 		}
+		if string(p.Source()) != saved {
+			t.Errorf("%q: got the source %q", saved, p.Source())
+		}
+	}
+}
+
+func TestSourceIsNotShared(t *testing.T) {
+	data := []byte("default: ask")
+	p, err := policy.Parse("policy.yaml", data)
+	if err != nil {
+		t.Fatal(err)
+	}
+	clear(data)
+	clear(p.Source())
+	if jcs.Sum(p.Source()) != p.Hash() {
+		t.Errorf("the source became %q", p.Source())
+	}
+}
+
+func TestRuleNames(t *testing.T) {
+	longest := strings.Repeat("é", 100)
+	p := parse(t, `rules:
+  - {name: large payments, tool: pay, when: args.amount > 100, decision: ask}
+  - {tool: a, decision: ask}
+  - {tool: b, decision: ask}
+  - {name: `+longest+`, tool: c, decision: ask}
+`)
+	for i, want := range []string{`the rule "large payments"`, "the rule at line 3", "the rule at line 4", `the rule "` + longest + `"`} {
+		if got := p.Rules()[i].String(); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+	ruling := p.Decide(policy.Call{Tool: "pay"})
+	wantError(t, ruling.Cause, "the `when` of the rule \"large payments\" cannot be decided")
+	if ruling.Rule.Name != "large payments" {
+		t.Errorf("the denial is called %q", ruling.Rule.Name)
 	}
 }
 

@@ -21,6 +21,10 @@ import (
 //go:embed starter.yaml
 var Starter string
 
+// Language is the version of the rule language, which a logged policy records.
+// A change that could give a logged policy another answer needs a new version.
+const Language = 1
+
 // A Decision is what a rule does with the calls that meet it.
 type Decision string
 
@@ -44,6 +48,7 @@ type Call struct {
 // A Rule is one entry of a policy, or its default.
 type Rule struct {
 	Line            int      // where it starts; 0 for the default
+	Name            string   // optional; unique in its policy
 	Tools           []string // globs
 	When            *Predicate
 	Impact          string
@@ -56,8 +61,11 @@ type Rule struct {
 	globs []trust.Glob
 }
 
-// String names the rule for a sentence, such as "the rule at line 7".
+// String names the rule for a sentence, such as `the rule "small payments"` or `the rule at line 7`.
 func (r *Rule) String() string {
+	if r.Name != "" {
+		return fmt.Sprintf("the rule %q", r.Name)
+	}
 	if r.Line == 0 {
 		return "the policy's default"
 	}
@@ -72,10 +80,14 @@ func (r *Rule) covers(tool string) bool {
 type Policy struct {
 	rules    []*Rule
 	fallback *Rule
+	source   string
 	hash     jcs.Digest
 }
 
-// Hash returns the digest of the file's exact bytes.
+// Source returns a copy of the file's exact bytes.
+func (p *Policy) Source() []byte { return []byte(p.source) }
+
+// Hash returns the digest of [Policy.Source].
 func (p *Policy) Hash() jcs.Digest { return p.hash }
 
 // Rules returns the rules in order, without the default.
@@ -176,6 +188,7 @@ func (p *Policy) Decide(c Call) Ruling {
 		denial := &Rule{Impact: DefaultImpact, Decision: Deny, Independent: true}
 		if when, ok := errors.AsType[*whenError](cause); ok {
 			denial.Line = when.rule.Line
+			denial.Name = when.rule.Name
 		}
 		return Ruling{Rule: denial, Declaration: declare(draft, denial), Cause: cause, Missed: s.missed}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sort"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -28,9 +29,10 @@ func (e *Error) Error() string {
 // A reader takes values from a YAML file. It keeps the first fault and goes on
 // with zero values, so its callers check once, at the end.
 type reader struct {
-	file  string
-	lines []string
-	err   error
+	file      string
+	lines     []string
+	nameLines map[string]int // where the rule of each `name` starts
+	err       error
 }
 
 func (r *reader) fail(line int, format string, args ...any) {
@@ -44,12 +46,7 @@ func (r *reader) document(text []byte) *yaml.Node {
 	// YAML counts all of these as line breaks.
 	breaks := strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u0085", "\n", "\u2028", "\n", "\u2029", "\n")
 	r.lines = strings.Split(breaks.Replace(string(text)), "\n")
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	var first, second yaml.Node
-	err := decoder.Decode(&first)
-	if err == nil {
-		err = decoder.Decode(&second) // a good file gives io.EOF here
-	}
+	first, second, err := decodeTwo(text)
 	switch {
 	case err == nil:
 		r.fail(second.Line, "a second YAML document starts here; remove the ---")
@@ -61,6 +58,16 @@ func (r *reader) document(text []byte) *yaml.Node {
 		return first.Content[0]
 	}
 	return &yaml.Node{}
+}
+
+// decodeTwo reads up to two documents. A good file has one, and gives io.EOF.
+func decodeTwo(text []byte) (first, second yaml.Node, err error) {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	err = decoder.Decode(&first)
+	if err == nil {
+		err = decoder.Decode(&second)
+	}
+	return first, second, err
 }
 
 // failSyntax reports the YAML parser's error or, if there is one, a common mistake in pasting that explains it.
@@ -77,12 +84,23 @@ func (r *reader) failSyntax(err error) {
 		}
 	}
 	message := strings.TrimPrefix(err.Error(), "yaml: ")
-	line := 0
-	if _, err := fmt.Sscanf(message, "line %d:", &line); err == nil {
+	if strings.HasPrefix(message, "line ") {
 		_, message, _ = strings.Cut(message, ": ")
 	}
 	const advice = `indent with spaces, and put 'single quotes' round a value that starts with * ! or " or holds ": "`
-	r.fail(line, "not valid YAML: %.200s (%s)", message, advice)
+	r.fail(r.syntaxErrorLine(), "not valid YAML: %.200s (%s)", message, advice)
+}
+
+// syntaxErrorLine returns the first line after which the file, cut off there, fails as the whole does.
+// The parser's own line is often where the enclosing list began, far above the fault.
+func (r *reader) syntaxErrorLine() int {
+	failure := func(count int) string {
+		// The blank first line makes the parser's message the same wherever the file ends.
+		_, _, err := decodeTwo([]byte("\n" + strings.Join(r.lines[:count], "\n") + "\n"))
+		return fmt.Sprint(err)
+	}
+	whole := failure(len(r.lines))
+	return sort.Search(len(r.lines), func(count int) bool { return failure(count) == whole })
 }
 
 // resolve follows an alias, and refuses a tag: YAML would drop the ! of
