@@ -3,6 +3,7 @@ package jcs
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -104,12 +105,46 @@ func (e Exact) Check() error {
 	}
 	r := respellers.Get().(*respeller)
 	defer r.release()
-	out, err := r.respell(r.discarded[:0], e)
-	if err != nil {
+	if err := r.check(e); err != nil {
 		return err
 	}
-	r.discarded = out
 	return nil
+}
+
+// ReplaceQuoted returns Value with each quoted number replaced by what replace
+// gives for its literal. If [Exact.Check] fails, the result is refused for that reason.
+func (e Exact) ReplaceQuoted(replace func(literal string) Value) Value {
+	if refusal, ok := errors.AsType[*Error](e.Value.Check()); ok {
+		return Value{err: refusal}
+	}
+	if e.Spelling == "" {
+		return e.Value
+	}
+	r := respellers.Get().(*respeller)
+	defer r.release()
+	if err := r.check(e); err != nil {
+		return Value{err: err}
+	}
+	if len(r.quoted) == 0 {
+		return e.Value
+	}
+
+	slices.Sort(r.quoted)
+	text := make([]byte, 0, len(r.text))
+	copied := 0
+	for _, start := range r.quoted {
+		end := stringEnd(r.text, start)
+		replacement := replace(r.text[start+1 : end-1])
+		if replacement.err != nil {
+			return replacement
+		}
+		text = append(text, r.text[copied:start]...)
+		text = replacement.AppendTo(text)
+		copied = end
+	}
+	text = append(text, r.text[copied:]...)
+	replaced, _ := Parse(text) // holds the result to the limits
+	return replaced
 }
 
 // notes are what a scanner gathers for a spelling.

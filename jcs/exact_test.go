@@ -43,12 +43,14 @@ var spellings = []struct{ sent, value, spelling string }{
 	{`{"b":1,"a":2}`, `{"a":2,"b":1}`, `1 0`},
 	{`{"b":1,"c":2,"a":3}`, `{"a":3,"b":1,"c":2}`, `1 2 0`},
 	{`{"sort":{"score":-1,"name":1}}`, `{"sort":{"name":1,"score":-1}}`, `,1 0`},
-	{`{"z":[{},{"d":1.0,"c":2}],"a":{"y":3,"x":4.50}}`, `{"a":{"x":4.5,"y":3},"z":[{},{"c":2,"d":1}]}`, `1 0,,1 0,1 0;1.0,,,4.50`},
+	{`{"z":[{},{"d":1.0,"c":2}],"a":{"y":3,"x":4.50}}`, `{"a":{"x":4.5,"y":3},"z":[{},{"c":2,"d":1}]}`,
+		`1 0,,1 0,1 0;1.0,,,4.50`},
 	{`[80.0,-0,1E2,0e9]`, `[80,0,100,0]`, `;80.0,-0,1E2,0e9`},
 	{`["1e999",true,null,1e999]`, `["1e999",true,null,"1e999"]`, `;,#`},
 	{`[9007199254740991,9007199254740992]`, `[9007199254740991,"9007199254740992"]`, `;,#`},
 	{`[6.022e23,1.000000000000000001,1e-400]`, `["6.022e23","1.000000000000000001","1e-400"]`, `;#,#,#`},
-	{`[0.30000000000000004,5e-324,4e-324,0.10000000000000001]`, `[0.30000000000000004,5e-324,"4e-324","0.10000000000000001"]`, `;,,#,#`},
+	{`[0.30000000000000004,0.10000000000000001]`, `[0.30000000000000004,"0.10000000000000001"]`, `;,#`},
+	{`[5e-324,4e-324]`, `[5e-324,"4e-324"]`, `;,#`},
 	{`{"{\":":"}\\","\"":1.0}`, `{"\"":1,"{\":":"}\\"}`, `1 0;,1.0`},
 	{`1.0`, `1`, `;1.0`},
 	{`-1e9999`, `"-1e9999"`, `;#`},
@@ -155,6 +157,22 @@ func TestSpellingsThatDoNotFit(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestReplaceQuoted(t *testing.T) {
+	wrap := func(literal string) jcs.Value { return jcs.Array(jcs.String(literal)) }
+	for sent, want := range map[string]string{
+		`{"b":[1e99,"1e99",1.0],"a":2E99}`: `{"a":["2E99"],"b":[["1e99"],"1e99",1]}`,
+		`{"b":"1e99","a":1.0}`:             `{"a":1,"b":"1e99"}`,
+		`1e99`:                             `["1e99"]`,
+	} {
+		if got := parseExact(t, sent).ReplaceQuoted(wrap); got.String() != want {
+			t.Errorf("%s: got %s, %v", sent, got, got.Check())
+		}
+	}
+	wantFault(t, jcs.Exact{Value: parse(t, `["1"]`), Spelling: ";#"}.ReplaceQuoted(wrap).Check(), jcs.Spelling, "")
+	invalid := func(string) jcs.Value { return jcs.String("\xff") }
+	wantFault(t, parseExact(t, `[1e99]`).ReplaceQuoted(invalid).Check(), jcs.Unicode, "")
 }
 
 func TestExactNeedsASoundValue(t *testing.T) {
@@ -345,7 +363,8 @@ func widest(count int, value string) string {
 func TestExactIsUnderTwiceTheSize(t *testing.T) {
 	worst := []string{widest(400_000, "1E-7")}
 	// 1E-7 is as long as its canonical form, and 1e99 is the shortest number that is quoted.
-	for _, value := range []string{"1", "-0", "1E-7", "1e2", "1e99", `""`, "{}", `{"a":1E-7,"":1E-7}`, "1.2345678901234567E-100"} {
+	values := []string{"1", "-0", "1E-7", "1e2", "1e99", `""`, "{}", `{"a":1E-7,"":1E-7}`, "1.2345678901234567E-100"}
+	for _, value := range values {
 		worst = append(worst, "["+value+"]", "["+strings.Repeat(value+",", 1000)+`{"a":1E-7,"":1E-7}]`)
 		for _, count := range []int{2, 95, 9000} {
 			worst = append(worst, widest(count, value))

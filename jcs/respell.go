@@ -16,12 +16,13 @@ type respeller struct {
 	orders  string // the items of ORDER that are left
 	numbers string // the items of NUMBERS that are left
 	out     []byte
+	quoted  []int // the offsets in text of the quoted numbers written so far
 
 	members []indexedMember // of all objects, in the order of the canonical text
 	stack   []int32         // indexes in members, for the objects that are open
 
 	scanner   scanner // reads one literal at a time
-	discarded []byte  // the output of Exact.Check
+	discarded []byte  // the output of check
 }
 
 // An indexedMember locates a member in canonical text.
@@ -42,6 +43,15 @@ func (r *respeller) release() {
 	respellers.Put(r)
 }
 
+// check is respell for a caller that does not want the text.
+func (r *respeller) check(e Exact) *Error {
+	out, err := r.respell(r.discarded[:0], e)
+	if err == nil {
+		r.discarded = out
+	}
+	return err
+}
+
 func (r *respeller) respell(dst []byte, e Exact) ([]byte, *Error) {
 	r.text = e.Value.text
 	r.orders, r.numbers, _ = strings.Cut(e.Spelling, ";")
@@ -49,6 +59,7 @@ func (r *respeller) respell(dst []byte, e Exact) ([]byte, *Error) {
 		return nil, errSpelling("a list ends in an empty item")
 	}
 	r.out = slices.Grow(dst, len(r.text)+len(r.numbers))
+	r.quoted = r.quoted[:0]
 	r.indexMembers()
 	if err := r.value(0, len(r.text), 0); err != nil {
 		return nil, err
@@ -129,6 +140,9 @@ func (r *respeller) value(start, end int, firstMember int32) *Error {
 			r.out = append(r.out, text[copied:i]...)
 			r.out = append(r.out, literal...)
 			copied = tokenEnd
+			if item == quotedNumber {
+				r.quoted = append(r.quoted, i)
+			}
 		}
 		i = tokenEnd
 	}
