@@ -76,3 +76,26 @@ func BenchmarkLargeArguments(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkSpelling decides one call whose arguments have no spelling, another order, or a quoted number.
+func BenchmarkSpelling(b *testing.B) {
+	p := parse(b, "rules: [{tool: t, when: 'args.id > 0 && args.to == \"bo\"', decision: allow}]")
+	rows := `[` + strings.Repeat(`{"a":1,"b":"text"},`, 8<<20/19) + `1]`
+	for _, c := range []struct{ name, sent string }{
+		{"small/canonical", `{"amount":80,"id":7,"to":"bo"}`},
+		{"small/unordered", `{"to":"bo","id":7,"amount":80.0}`},
+		{"small/quoted", `{"to":"bo","id":1311223344556677889,"amount":80.0}`},
+		{"8MB/canonical", `{"id":7,"rows":` + rows + `,"to":"bo"}`},
+		{"8MB/unordered", `{"to":"bo","id":7,"rows":` + rows + `}`},
+		{"8MB/quoted", `{"to":"bo","id":1311223344556677889,"rows":` + rows + `}`},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			call := sentCall(b, c.sent)
+			for b.Loop() {
+				if rule, err := p.Match(call); err != nil || rule.Decision != policy.Allow {
+					b.Fatal(rule, err)
+				}
+			}
+		})
+	}
+}

@@ -17,6 +17,7 @@ const (
 	bytesPerStep = 64
 	regexpFactor = 8  // how much slower a pattern reads than a plain search
 	decimalCost  = 20 // of arithmetic on fractions
+	bitsPerStep  = 8  // of an exactNumber
 )
 
 var errCost = errors.New("the expression is past the cost limit of 5,000,000 steps")
@@ -27,12 +28,18 @@ type prices struct{}
 
 func (prices) CallCost(function, _ string, args []ref.Val, result ref.Val) *uint64 {
 	cost := uint64(1)
+	for _, arg := range args {
+		cost += exactCost(arg)
+	}
 	switch function {
 	case operators.Equals, operators.NotEquals, overloads.StartsWith, overloads.EndsWith:
 		cost += min(weight(args[0]), weight(args[1]))
 	case operators.In:
 		if list, ok := args[1].(traits.Lister); ok {
-			cost += count(list)
+			cost += count(list) * (1 + exactCost(args[0]))
+		}
+		if literal, ok := args[1].(*sortedMap); ok {
+			cost += count(literal) * exactCost(args[0])
 		}
 		cost += weight(args[0])
 	case overloads.Matches:
@@ -50,6 +57,19 @@ func (prices) CallCost(function, _ string, args []ref.Val, result ref.Val) *uint
 		}
 	}
 	return &cost
+}
+
+// exactCost is what it costs to compare or calculate with an exactNumber, and 0 for any other value.
+func exactCost(v ref.Val) uint64 {
+	n, ok := v.(*exactNumber)
+	if !ok {
+		return 0
+	}
+	value := n.value()
+	if value == nil {
+		return decimalCost
+	}
+	return decimalCost + uint64(bitLength(value)/bitsPerStep)
 }
 
 // weight is the cost of reading all of a value.

@@ -2,19 +2,17 @@ package policy
 
 import (
 	"maps"
-	"math"
-	"math/big"
 	"slices"
-	"strconv"
 	"strings"
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/env"
 	"cel.dev/cel-go/common/operators"
+	"cel.dev/cel-go/common/overloads"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
-	"cel.dev/cel-go/common/types/traits"
 	"cel.dev/cel-go/ext"
+	"cel.dev/cel-go/interpreter"
 
 	"github.com/tallystick-project/tallystick/jcs"
 )
@@ -76,53 +74,54 @@ func onTexts(f func(a, b string) ref.Val) cel.OverloadOpt {
 	return cel.BinaryBinding(func(a, b ref.Val) ref.Val { return f(string(a.(types.String)), string(b.(types.String))) })
 }
 
-// arithmetic gives the exact operation for each of CEL's operators.
-var arithmetic = map[string]func(z, x, y *big.Rat) *big.Rat{
-	operators.Add:      (*big.Rat).Add,
-	operators.Subtract: (*big.Rat).Sub,
-	operators.Multiply: (*big.Rat).Mul,
-	operators.Divide:   (*big.Rat).Quo,
+// These take the place of standard functions that round numbers or depend on the host.
+// CEL still checks an expression against the standard declarations.
+var (
+	unaryReplacements = map[string]func(ref.Val) ref.Val{
+		operators.Negate:               negate,
+		overloads.TypeConvertDouble:    toDouble,
+		overloads.TypeConvertInt:       func(v ref.Val) ref.Val { return toWhole(v, types.IntType) },
+		overloads.TypeConvertTimestamp: toTimestamp,
+		overloads.TypeConvertUint:      func(v ref.Val) ref.Val { return toWhole(v, types.UintType) },
+	}
+	binaryReplacements = map[string]func(a, b ref.Val) ref.Val{
+		operators.Equals:        equal,
+		operators.NotEquals:     notEqual,
+		operators.In:            contains,
+		operators.Less:          ordered(func(sign types.Int) bool { return sign < 0 }),
+		operators.LessEquals:    ordered(func(sign types.Int) bool { return sign <= 0 }),
+		operators.Greater:       ordered(func(sign types.Int) bool { return sign > 0 }),
+		operators.GreaterEquals: ordered(func(sign types.Int) bool { return sign >= 0 }),
+		operators.Modulo:        remainder,
+	}
+)
+
+// replaceStep is called for each step of a program as it is planned, and returns the step to run.
+func replaceStep(step interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
+	if constructor, ok := step.(interpreter.InterpretableConstructor); ok && constructor.Type() == types.MapType {
+		return mapLiteral{constructor}, nil
+	}
+	call, ok := step.(interpreter.InterpretableCall)
+	if !ok {
+		return step, nil
+	}
+	replacement := replacementFor(call.Function(), len(call.Args()))
+	if replacement == nil {
+		return step, nil
+	}
+	return interpreter.NewCall(call.ID(), call.Function(), call.OverloadID(), call.Args(), replacement), nil
 }
 
-// calculate takes numbers as the decimals that JSON spells, so that whole and
-// fractional ones mix, and 100.10 - 0.20 is 99.90. In binary floating point it
-// is not, and an honest payment would be contradicted.
-func calculate(operator string, a, b ref.Val) ref.Val {
-	x, y := decimal(a), decimal(b)
-	if x == nil || y == nil { // strings, lists, times and durations
-		if adder, ok := a.(traits.Adder); ok && operator == operators.Add {
-			return adder.Add(b)
-		}
-		if subtractor, ok := a.(traits.Subtractor); ok && operator == operators.Subtract {
-			return subtractor.Subtract(b)
-		}
-		return types.NoSuchOverloadErr()
+// replacementFor returns nil if the standard function is to run.
+func replacementFor(function string, argCount int) func(args ...ref.Val) ref.Val {
+	if unary := unaryReplacements[function]; unary != nil {
+		return func(args ...ref.Val) ref.Val { return unary(args[0]) }
 	}
-	if operator == operators.Divide && y.Sign() == 0 {
-		return types.NewErr("division by zero")
+	if binary := binaryReplacements[function]; binary != nil {
+		return func(args ...ref.Val) ref.Val { return binary(args[0], args[1]) }
 	}
-	apply := arithmetic[operator]
-	result := apply(x, x, y)
-	if result.IsInt() && result.Num().IsInt64() {
-		return types.Int(result.Num().Int64())
-	}
-	nearest, _ := result.Float64()
-	if math.Abs(nearest) > jcs.MaxInteger {
-		return types.NewErr("the result of a calculation is too large to be exact")
-	}
-	return types.Double(nearest)
-}
-
-// decimal returns nil for anything but a finite number.
-func decimal(v ref.Val) *big.Rat {
-	switch v := v.(type) {
-	case types.Int:
-		return new(big.Rat).SetInt64(int64(v))
-	case types.Uint:
-		return new(big.Rat).SetUint64(uint64(v))
-	case types.Double:
-		r, _ := new(big.Rat).SetString(strconv.FormatFloat(float64(v), 'g', -1, 64))
-		return r
+	if argCount == 2 && slices.Contains(timeGetters, function) {
+		return func(args ...ref.Val) ref.Val { return getInZone(function, args[0], args[1]) }
 	}
 	return nil
 }

@@ -69,6 +69,9 @@ var faults = []struct {
 	{sound + "when: has(observation.after)", 4, "cannot read `observation`"},
 	{sound + "when: tool.matches('(')", 4, "missing closing )"},
 	{sound + "when: tool.matches(args.pattern)", 4, "string constant"},
+	{sound + "when: 'google.protobuf.FloatValue{value: 1e300} > 1.0'", 4, "protobuf message"},
+	{sound + "when: args.n < 1e999", 4, "invalid double literal"},
+	{sound + "when: args.n < 1." + strings.Repeat("1", 1000), 4, "limit is 1000 characters"},
 	{sound + "independent: maybe", 4, "true or false"},
 	{sound + "observe: {}", 4, "exactly one"},
 	{sound + "observe: {file: args.a, command: [x]}", 4, "exactly one"},
@@ -159,7 +162,9 @@ func TestRuleNames(t *testing.T) {
   - {tool: b, decision: ask}
   - {name: `+longest+`, tool: c, decision: ask}
 `)
-	for i, want := range []string{`the rule "large payments"`, "the rule at line 3", "the rule at line 4", `the rule "` + longest + `"`} {
+	for i, want := range []string{
+		`the rule "large payments"`, "the rule at line 3", "the rule at line 4", `the rule "` + longest + `"`,
+	} {
 		if got := p.Rules()[i].String(); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}

@@ -43,6 +43,9 @@ const DefaultImpact = "irreversible"
 type Call struct {
 	Tool              string
 	Args, Declaration jcs.Value
+	// Spelling is that of Args, as in [jcs.Exact]. Without it a quoted number would
+	// be taken for a string. If it does not fit, no expression can be decided.
+	Spelling string
 }
 
 // A Rule is one entry of a policy, or its default.

@@ -152,15 +152,22 @@ func compile(source string, want *types.Type) (*expression, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := restoreRoundedLiterals(tree, source); err != nil {
+		return nil, err
+	}
 	e.program = sync.OnceValues(func() (cel.Program, error) {
 		return c.env.PlanProgram(tree, cel.CostTracking(prices{}), cel.CostLimit(costLimit),
-			cel.OptimizeRegex(interpreter.MatchesRegexOptimization))
+			cel.OptimizeRegex(interpreter.MatchesRegexOptimization), cel.CustomDecoratorV2(replaceStep))
 	})
 	return e, nil
 }
 
 // inspect notes what one node mentions, and refuses patterns that would fail or run unbounded.
 func (e *expression) inspect(node ast.Expr) error {
+	if node.Kind() == ast.StructKind {
+		// CEL's built-in messages round numbers, make infinities, and hold maps that have no order.
+		return errors.New("a protobuf message cannot be built here: write a map as {\"name\": value}")
+	}
 	if literal, ok := node.AsLiteral().(types.String); ok {
 		e.literals = append(e.literals, string(literal))
 	}
@@ -188,6 +195,9 @@ func (e *expression) inspect(node ast.Expr) error {
 }
 
 func (e *expression) eval(s *scope) (ref.Val, error) {
+	if err := s.readSpelling(); err != nil {
+		return nil, fmt.Errorf("the arguments cannot be read: %w", err)
+	}
 	program, err := e.program()
 	if err != nil {
 		return nil, err

@@ -3,6 +3,7 @@ package policy
 import (
 	"errors"
 	"fmt"
+	"math"
 	"reflect"
 	"slices"
 	"strings"
@@ -23,6 +24,10 @@ type scope struct {
 
 	args, declaration, observation ref.Val // converted; nil until an expression reads them
 
+	spellingRead bool
+	spellingErr  error
+	argsJSON     document // set by readSpelling
+
 	caseChecked bool
 	caseErr     error // set if two names in the arguments differ only in case
 
@@ -39,6 +44,47 @@ func newScope(c Call) *scope {
 		c.Declaration = jcs.Object()
 	}
 	return &scope{call: c}
+}
+
+// A document is JSON in which some strings may stand for numbers.
+type document struct {
+	// In json, a quoted number is in its normal form, so that equal numbers have equal text.
+	json jcs.Value
+	// marks is the same JSON with 0 in place of each quoted number, or nil if there is none.
+	marks *jcs.Value
+}
+
+func newDocument(json, marks jcs.Value) document {
+	if marks.Len() == json.Len() { // a mark is shorter than any quoted number
+		return document{json: json}
+	}
+	return document{json: json, marks: new(marks)}
+}
+
+func (d document) sameAs(other document) bool {
+	if d.marks == nil || other.marks == nil {
+		return d.marks == other.marks && d.json.Equal(other.json)
+	}
+	return d.json.Equal(other.json) && d.marks.Equal(*other.marks)
+}
+
+var mark = jcs.Int(0)
+
+// readSpelling finds the quoted numbers in the arguments, once. It fails if the spelling does not fit.
+func (s *scope) readSpelling() error {
+	if s.spellingRead {
+		return s.spellingErr
+	}
+	s.spellingRead = true
+	exact := jcs.Exact{Value: s.call.Args, Spelling: s.call.Spelling}
+	marks := exact.ReplaceQuoted(func(string) jcs.Value { return mark })
+	s.argsJSON = newDocument(s.call.Args, marks)
+	s.spellingErr = marks.Check()
+	if s.spellingErr == nil && s.argsJSON.marks != nil {
+		s.argsJSON.json = exact.ReplaceQuoted(func(literal string) jcs.Value { return jcs.String(normalForm(literal)) })
+		s.spellingErr = s.argsJSON.json.Check()
+	}
+	return s.spellingErr
 }
 
 // meets evaluates a `when`. The server may ignore case in names, so an answer
@@ -74,36 +120,43 @@ func (s *scope) ResolveName(name string) (any, bool) {
 	case "tool":
 		return types.String(s.call.Tool), true
 	case "args":
-		return s.convertOnce(&s.args, s.call.Args), true
+		return s.convertOnce(&s.args, s.argsJSON), true
 	case "declaration":
-		return s.convertOnce(&s.declaration, s.call.Declaration), true
+		return s.convertOnce(&s.declaration, document{json: s.call.Declaration}), true
 	case "observation":
-		return s.convertOnce(&s.observation, s.observed), true
+		return s.convertOnce(&s.observation, document{json: s.observed}), true
 	}
 	return nil, false
 }
 
-// convertOnce converts v, unless *converted already holds the result.
-func (s *scope) convertOnce(converted *ref.Val, v jcs.Value) ref.Val {
+// convertOnce converts d, unless *converted already holds the result.
+func (s *scope) convertOnce(converted *ref.Val, d document) ref.Val {
 	if *converted == nil {
-		*converted = s.convert(v)
+		*converted = s.convert(d)
 	}
 	return *converted
 }
 
-func (s *scope) convert(v jcs.Value) ref.Val {
+func (s *scope) convert(d document) ref.Val {
+	v := d.json
 	switch v.Kind() {
 	case jcs.KindObject:
-		return &object{lazy: lazy{json: v, scope: s}}
+		return &object{lazy: lazy{document: d, scope: s}}
 	case jcs.KindArray:
-		return &array{lazy: lazy{json: v, scope: s}}
+		return &array{lazy: lazy{document: d, scope: s}}
 	case jcs.KindString:
+		if d.marks != nil {
+			return unquoteNumber(v.TextOrEmpty())
+		}
 		return types.String(v.TextOrEmpty())
 	case jcs.KindNumber:
 		if n, ok := v.Int(); ok {
 			return types.Int(n)
 		}
 		f, _ := v.Float()
+		if math.Abs(f) > jcs.MaxInteger { // only a looser rule than jcs.Parse lets this through
+			return types.NewErr("the number %s may have been rounded", v)
+		}
 		return types.Double(f)
 	case jcs.KindBool:
 		b, _ := v.Bool()
@@ -117,7 +170,7 @@ func (s *scope) convert(v jcs.Value) ref.Val {
 
 // A lazy is JSON whose parts are converted when they are first read. Objects and arrays embed it.
 type lazy struct {
-	json  jcs.Value
+	document
 	scope *scope
 }
 
@@ -138,7 +191,7 @@ func convertToType(v ref.Val, to ref.Type) ref.Val {
 type object struct {
 	lazy
 	members []member          // sorted by name
-	names   []string          // for iterating
+	names   traits.Lister     // for iterating
 	folded  map[string]string // names that folding changes, by their folded form
 }
 
@@ -154,10 +207,25 @@ func (o *object) load() []member {
 		for name, value := range o.json.Members() {
 			o.members = append(o.members, member{name: name, json: value})
 		}
+		if o.marks != nil {
+			o.convertMarked()
+		}
 		// Canonical order, which is by UTF-16, is nearly this already.
 		slices.SortFunc(o.members, func(a, b member) int { return strings.Compare(a.name, b.name) })
 	}
 	return o.members
+}
+
+// convertMarked converts the members that hold a quoted number, while they are still in canonical order.
+func (o *object) convertMarked() {
+	i := 0
+	for _, marks := range o.marks.Members() {
+		m := &o.members[i]
+		if d := newDocument(m.json, marks); d.marks != nil {
+			m.converted = o.scope.convert(d)
+		}
+		i++
+	}
 }
 
 // member returns nil if there is none of this name.
@@ -176,7 +244,7 @@ func (o *object) Find(key ref.Val) (ref.Val, bool) {
 		return nil, false
 	}
 	if m := o.member(string(name)); m != nil {
-		return o.scope.convertOnce(&m.converted, m.json), true
+		return o.scope.convertOnce(&m.converted, document{json: m.json}), true
 	}
 	o.noteMissing(string(name))
 	return nil, false
@@ -214,9 +282,11 @@ func (o *object) noteMissing(name string) {
 
 func (o *object) Iterator() traits.Iterator {
 	if o.names == nil {
+		var names []string
 		for _, m := range o.load() {
-			o.names = append(o.names, m.name)
+			names = append(names, m.name)
 		}
+		o.names = types.NewStringList(types.DefaultTypeAdapter, names)
 	}
 	// A `when` that iterates may compare the names with any of its constants.
 	if when := o.scope.when; when != nil {
@@ -226,7 +296,7 @@ func (o *object) Iterator() traits.Iterator {
 			}
 		}
 	}
-	return types.NewStringList(types.DefaultTypeAdapter, o.names).Iterator()
+	return o.names.Iterator()
 }
 
 func (o *object) Get(key ref.Val) ref.Val {
@@ -241,16 +311,7 @@ func (o *object) Contains(key ref.Val) ref.Val {
 	return types.Bool(ok)
 }
 
-func (o *object) Equal(other ref.Val) ref.Val {
-	if other, ok := other.(*object); ok {
-		return types.Bool(o.json.Equal(other.json))
-	}
-	if _, ok := other.(traits.Mapper); ok {
-		return other.Equal(o)
-	}
-	return types.False
-}
-
+func (o *object) Equal(other ref.Val) ref.Val       { return equal(o, other) }
 func (o *object) Size() ref.Val                     { return types.Int(len(o.load())) }
 func (o *object) Type() ref.Type                    { return types.MapType }
 func (o *object) ConvertToType(to ref.Type) ref.Val { return convertToType(o, to) }
@@ -263,22 +324,24 @@ type array struct {
 
 func (a *array) load() traits.Lister {
 	if a.elements == nil {
+		var marks []jcs.Value
+		if a.marks != nil {
+			marks = slices.Collect(a.marks.Elements())
+		}
 		var elements []ref.Val
 		for element := range a.json.Elements() {
-			elements = append(elements, a.scope.convert(element))
+			d := document{json: element}
+			if marks != nil {
+				d = newDocument(element, marks[len(elements)])
+			}
+			elements = append(elements, a.scope.convert(d))
 		}
 		a.elements = types.NewRefValList(types.DefaultTypeAdapter, slices.Clip(elements))
 	}
 	return a.elements
 }
 
-func (a *array) Equal(other ref.Val) ref.Val {
-	if other, ok := other.(*array); ok {
-		return types.Bool(a.json.Equal(other.json))
-	}
-	return a.load().Equal(other)
-}
-
+func (a *array) Equal(other ref.Val) ref.Val       { return equal(a, other) }
 func (a *array) Add(other ref.Val) ref.Val         { return a.load().Add(other) }
 func (a *array) Contains(element ref.Val) ref.Val  { return a.load().Contains(element) }
 func (a *array) Get(index ref.Val) ref.Val         { return a.load().Get(index) }

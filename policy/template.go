@@ -58,6 +58,12 @@ func (e *expression) text(s *scope) (string, error) {
 		return string(result), nil
 	case types.Int:
 		return strconv.FormatInt(int64(result), 10), nil
+	case types.Uint:
+		return strconv.FormatUint(uint64(result), 10), nil
+	case *exactNumber:
+		if digits, ok := result.wholeDigits(); ok && len(digits) <= maxValue {
+			return digits, nil
+		}
 	}
 	return "", fmt.Errorf("the value is of type %s, not a string or a whole number", result.Type().TypeName())
 }
