@@ -178,3 +178,15 @@ func readEnvelope(after jcs.Value) (envelope, error) {
 	}
 	return envelope{observation: observation, observer: identity, observedAt: seconds}, nil
 }
+
+// CheckSuccessor makes the checks of [Authorization.VerifySuccessor] for a call that has no authorization, such as
+// one that was denied, and returns the observer's key. It gives no [Successor], since nothing can be established.
+func CheckSuccessor(store *trust.Store, authorizationID string, artifact, after jcs.Value) (*trust.Key, error) {
+	var unauthorized Authorization
+	unauthorized.terms.ID = authorizationID
+	successor, err := unauthorized.VerifySuccessor(store, artifact, after)
+	if err != nil {
+		return nil, err
+	}
+	return successor.key, nil
+}

@@ -1,8 +1,6 @@
 package evidence
 
 import (
-	"slices"
-
 	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/policy"
@@ -25,13 +23,19 @@ type Call struct {
 	DeclarationDigest string
 
 	Tool      string
-	Arguments jcs.Value // the empty object if the call has none
+	Arguments jcs.Value // in canonical form, and the empty object if the call has none; see also [Call.Exact]
 	Context
+
+	spelling jcs.Value
 }
 
 // Call reads the object's call group.
 func (o Object) Call() *Call {
 	c := &Call{Object: o, Arguments: jcs.Object()}
+	if o.isHeaderOnly() {
+		c.readHeader()
+		return c
+	}
 	for name, value := range o.Bridge.Get("authorization").Members() {
 		switch name {
 		case "authorization_id":
@@ -64,18 +68,42 @@ func (o Object) Call() *Call {
 		}
 	}
 	c.Context = readContext(o.Declaration, others)
+	for _, m := range others {
+		if m.Name == "spelling" && c.Origin != "" { // the word is reserved only in a gate's calls
+			c.spelling = m.Value
+		}
+	}
 	return c
 }
 
-// Impacts returns the declared impact and, beside a proposal, the policy's. A
+func (c *Call) readHeader() {
+	c.ID = c.Log.ID
+	c.Decision = c.Log.Decision
+	c.Tool = c.Log.Tool
+	c.Server = c.Log.Server
+	c.Impact = c.Log.Impact
+	signers, _ := jcs.Parse([]byte(c.Log.Signers))
+	for signer := range signers.Elements() {
+		c.Authorizer = signer.TextOrEmpty()
+	}
+}
+
+// Impacts returns a proposal's own impact, if there is one, and the policy's. A
 // scope holds both, so that an agent cannot talk its way under a key's bounds.
 func (c *Call) Impacts() []string {
-	return slices.Compact([]string{c.Declaration.Get("impact").TextOrEmpty(), c.Impact})
+	if proposed := c.Proposal.Get("impact").TextOrEmpty(); proposed != "" && proposed != c.Impact {
+		return []string{proposed, c.Impact}
+	}
+	return []string{c.Impact}
 }
 
 // PolicyCall returns what rules and predicates see of the call.
 func (c *Call) PolicyCall() policy.Call {
-	return policy.Call{Tool: c.Tool, Args: c.Arguments, Declaration: c.Declaration}
+	call := policy.Call{Tool: c.Tool, Args: c.Arguments, Spelling: c.Exact("arguments").Spelling, Declaration: c.Declaration}
+	if !c.Proposal.IsZero() {
+		call.Declaration = c.Proposal
+	}
+	return call
 }
 
 // Citation returns what a TRACE record says of the call, if it ran.
@@ -98,24 +126,34 @@ func (c *Call) bridgeCall() bridge.Call {
 type Observation struct {
 	Object
 
-	Observer string
-	Seen     jcs.Value // the whole observation, of which the rest are members
+	Observer   string
+	ObservedAt int64
+	Seen       jcs.Value // the whole observation, of which the rest are members
 
-	Reported     string    // the tool's own word: succeeded, failed or unknown
-	ProbeError   string    // why the probe has no findings
-	ExecutedCall jcs.Value // the digest of the call as it really ran
+	SeenBefore, SeenAfter jcs.Value // a probe's two looks
+
+	InputRequired bool      // the round ended in a question
+	Reported      string    // the tool's own word: succeeded, failed or unknown
+	ProbeError    string    // why the probe has no findings
+	ExecutedCall  jcs.Value // the digest of the call as it really ran
 }
 
 // Observation reads the object's observation group.
 func (o Object) Observation() *Observation {
 	read := &Observation{Object: o}
-	var observer jcs.Value
-	o.After.Fields([]string{"observation", "observer"}, &read.Seen, &observer)
+	var observer, observedAt jcs.Value
+	o.After.Fields([]string{"observation", "observer", "observed_at"}, &read.Seen, &observer, &observedAt)
+	read.ObservedAt, _ = observedAt.Int()
 	read.Observer = observer.TextOrEmpty()
 	for name, value := range read.Seen.Members() {
 		switch name {
 		case "result":
 			read.Reported = value.Get("status").TextOrEmpty()
+			read.InputRequired, _ = value.Get("input_required").Bool()
+		case "before":
+			read.SeenBefore = value
+		case "after":
+			read.SeenAfter = value
 		case "probe_error":
 			read.ProbeError = value.TextOrEmpty()
 		case "executed_call_digest":

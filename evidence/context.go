@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/pic"
@@ -11,8 +12,8 @@ import (
 
 // A Context is what a gate states about a call. This file alone knows where it is written.
 //
-// It is the call's declaration, unless the agent brought a PIC proposal. The
-// proposal is then the declaration, and as it has no room, the context stands in the tool call.
+// It is the call's declaration. In format 1, and in a call that is signed by hand, a PIC
+// proposal is the declaration instead, and as that has no room the context stands in the tool call.
 type Context struct {
 	Server    string
 	Impact    string // as the policy rates the call
@@ -20,7 +21,13 @@ type Context struct {
 	Intent    string // the agent's own words
 	Continues string // for a later round, the authorization_id of the first
 	Proposal  jcs.Value
+
+	// Format 1 has neither of these.
+	Origin     string // the name of the log that the call is for
+	AskedUnder string // the digest of the policy when the call was asked
 }
+
+var contextMembers = []string{"server", "impact", "rule", "intent", "continues", "proposal", "log", "policy"}
 
 // readContext takes the members of the tool call other than its name and arguments.
 func readContext(declaration jcs.Value, inToolCall []jcs.Member) Context {
@@ -28,13 +35,18 @@ func readContext(declaration jcs.Value, inToolCall []jcs.Member) Context {
 	for name, value := range declaration.Members() {
 		c.set(name, value)
 	}
-	if pic.IsProposal(declaration) {
-		c.Proposal = declaration
+	isProposal := pic.IsProposal(declaration)
+	if isProposal {
+		c = Context{Proposal: declaration, Impact: c.Impact}
 	}
 	for _, m := range inToolCall {
-		if m.Name != "intent" && !c.Proposal.IsZero() || m.Name == "server" && c.Server == "" {
+		if isProposal && slices.Contains(contextMembers[:3], m.Name) || isProposal && m.Name == "continues" ||
+			m.Name == "server" && c.Server == "" {
 			c.set(m.Name, m.Value)
 		}
+	}
+	if !c.Proposal.IsZero() {
+		c.Intent = c.Proposal.Get("intent").TextOrEmpty()
 	}
 	return c
 }
@@ -52,10 +64,25 @@ func (c *Context) set(name string, value jcs.Value) {
 		c.Intent = value.TextOrEmpty()
 	case "continues":
 		c.Continues = value.TextOrEmpty()
+	case "proposal":
+		if pic.IsProposal(value) {
+			c.Proposal = value
+		}
+	case "log":
+		// A declaration that was written by hand may use the word for something else.
+		if origin := value.TextOrEmpty(); strings.HasPrefix(origin, OriginPrefix) {
+			c.Origin = origin
+		}
+	case "policy":
+		c.AskedUnder = value.TextOrEmpty()
 	}
 }
 
+// OriginPrefix starts the name of every log that Tallystick makes.
+const OriginPrefix = "tallystick/"
+
 // Declare returns the declaration and the tool call that state this context. What is zero is left out.
+// Without an Origin, they have the layout of format 1.
 func (c Context) Declare(toolCall jcs.Value) (declaration, declaredCall jcs.Value) {
 	var rule jcs.Value
 	if c.Rule != 0 {
@@ -67,21 +94,46 @@ func (c Context) Declare(toolCall jcs.Value) (declaration, declaredCall jcs.Valu
 		jcs.M("rule", rule),
 		jcs.M("continues", optional(c.Continues)),
 	}
-	if c.Proposal.IsZero() {
-		return jcs.Object(append(members, jcs.M("intent", optional(c.Intent)))...), toolCall
+	if c.Origin == "" && !c.Proposal.IsZero() {
+		for _, m := range members {
+			toolCall = toolCall.With(m.Name, m.Value)
+		}
+		return c.Proposal, toolCall
 	}
-	for _, m := range members {
-		toolCall = toolCall.With(m.Name, m.Value)
+	if c.Proposal.IsZero() { // a proposal has the intent itself
+		members = append(members, jcs.M("intent", optional(c.Intent)))
 	}
-	return c.Proposal, toolCall
+	members = append(members,
+		jcs.M("proposal", c.Proposal),
+		jcs.M("log", optional(c.Origin)),
+		jcs.M("policy", optional(c.AskedUnder)))
+	return jcs.Object(members...), toolCall
+}
+
+// CheckContext returns an error unless the call states its context exactly as [Context.Declare] would.
+func (c *Call) CheckContext() error {
+	for name := range c.Declaration.Members() {
+		if !c.Declaration.Equal(c.Proposal) && !slices.Contains(contextMembers, name) {
+			return fmt.Errorf("its declaration has the member %.80q", name)
+		}
+	}
+	declaration, toolCall := c.Declare(c.ToolCall)
+	if !declaration.Equal(c.Declaration) || !toolCall.Equal(c.ToolCall) {
+		return errors.New("its server, intent or rule is of the wrong type")
+	}
+	return nil
 }
 
 // Extra returns the members of the tool call that no other field shows, such as a later round's answers.
 func (c *Call) Extra() jcs.Value {
-	extra := c.ToolCall.With("name", jcs.Value{}).With("arguments", jcs.Value{})
-	_, extra = Context{Proposal: c.Proposal}.Declare(extra) // an empty context takes the stated one out
+	var none jcs.Value
+	extra := c.ToolCall.With("name", none).With("arguments", none)
+	if c.Origin != "" {
+		extra = extra.With("spelling", none)
+	}
+	_, extra = Context{Proposal: c.Proposal, Origin: c.Origin}.Declare(extra) // an empty context takes the stated one out
 	if extra.Equal(jcs.Object()) {
-		return jcs.Value{}
+		return none
 	}
 	return extra
 }
@@ -92,19 +144,4 @@ func optional(s string) jcs.Value {
 		return jcs.Value{}
 	}
 	return jcs.String(s)
-}
-
-// CheckContext returns an error unless the call states its context exactly as [Context.Declare] would.
-func (c *Call) CheckContext() error {
-	declaration, toolCall := c.Declare(c.ToolCall)
-	known := []string{"server", "impact", "rule", "intent", "continues"}
-	for name := range c.Declaration.Members() {
-		if c.Proposal.IsZero() && !slices.Contains(known, name) {
-			return fmt.Errorf("its declaration has the member %.80q", name)
-		}
-	}
-	if !declaration.Equal(c.Declaration) || !toolCall.Equal(c.ToolCall) {
-		return errors.New("its server, intent or rule is of the wrong type")
-	}
-	return nil
 }

@@ -2,7 +2,6 @@ package evidence
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"github.com/tallystick-project/tallystick/bridge"
@@ -10,65 +9,160 @@ import (
 	"github.com/tallystick-project/tallystick/policy"
 )
 
-// judgeEffect judges each observation of an authorized call, and returns the result that the weightiest gives.
-func (v *Verifier) judgeEffect(authorized Result, authorization *bridge.Authorization, f facts, executors []string) Result {
-	requirements, source := v.requirementsFor(f.call)
-	authorized.Expected = requirements.Predicate != nil
-	authorized.Expect = source
-	// While only a checkpoint names the executor, any gateway that shares the log may have run the call.
-	sharedLog := f.logSigner != "" && !authorized.Recorded && v.Executor == ""
+// An expectation is what a call's rule says should be true afterwards.
+type expectation struct {
+	bridge.Requirements
+	source string // of the predicate
+}
 
-	decisive := authorized.evaluated(Absent, bridge.Evaluate(nil, requirements, f.timing.at), f.timing)
-	reported := ""
-	for i, o := range f.observations {
-		var result Result
-		successor, err := v.verifySuccessor(authorization, o)
+// expectationOf takes the call's rule, which may be nil, or why none could be found.
+func (v *Verifier) expectationOf(call *Call, rule *policy.Rule, noRule error) expectation {
+	e := expectation{Requirements: bridge.Requirements{MaxAge: v.MaxAge, AllowSelfObservation: v.AllowSelfObservation}}
+	expect := v.Expect
+	if rule != nil {
+		expect = cmp.Or(expect, rule.Expect)
+		e.AllowSelfObservation = e.AllowSelfObservation || !rule.Independent
+	}
+	switch {
+	case expect != nil:
+		e.Predicate = memoized(expect, call.PolicyCall())
+		e.source = expect.String()
+	case noRule != nil:
+		e.Predicate = func(jcs.Value) (bool, error) { return false, noRule }
+	default:
+		e.AllowSelfObservation = true // where nothing is expected, it does not matter who looked
+	}
+	return e
+}
+
+// judgeEffect judges each observation of the last of these rounds, and returns the result that the weightiest gives.
+func (v *Verifier) judgeEffect(authorized Result, e expectation, rounds []round, next *Result) Result {
+	r := &rounds[len(rounds)-1]
+	authorized.Expected = e.Predicate != nil
+	authorized.Expect = e.source
+
+	decisive := authorized.evaluated(Absent, bridge.Evaluate(nil, e.Requirements, r.standing.at), r.standing)
+	var unchangedFor string // an observer who counts, and saw nothing change
+	var changed bool        // one who counts saw something change
+	for i, o := range r.observations {
+		result := authorized
+		judged := authorized.Observations[i]
 		switch {
 		case o.withholds("after"):
 			result = authorized.withheld()
-		case err != nil:
-			result = authorized
-			result.Successor = result.explain(err)
-			result.Hint = cmp.Or(hintFor(result.Reason, o.timing), result.Hint)
+		case judged.Fault != nil:
+			result.Successor = judged.state
+			result.Finding = *judged.Fault
+			result.Hint = cmp.Or(hintFor(result.Reason, o.standing), result.Hint)
 		default:
-			requirements.Executor = authorized.Executor
-			// A kid given for the executor's identity must not make its holder pass for someone else.
-			if slices.Contains(executors, o.Observer) || v.Executor == successor.Key().ID() || sharedLog && v.Trust.Executes(o.Observer) {
-				requirements.Executor = o.Observer
-				reported = cmp.Or(reported, o.Reported)
+			var before jcs.Value
+			result, before = judgeSuccessor(authorized, e, rounds, i)
+			if weightOf(&result) >= weightUndecided && result.Outcome != "" && !before.IsZero() && !o.SeenAfter.IsZero() {
+				changed = changed || !before.Equal(o.SeenAfter)
+				unchangedFor = o.Observer
 			}
-			result = judgeSuccessor(authorized, successor, o, requirements)
-		}
-		if result.Successor != Bound {
-			fault := result.Finding
-			authorized.Observations[i].Fault = &fault
 		}
 		if weightOf(&result) >= weightOf(&decisive) {
 			decisive = result
 		}
 	}
-	decisive.Reported = strings.Clone(reported)
-	return decisive
+	if changed {
+		unchangedFor = ""
+	}
+	if decisive.Outcome == "" {
+		return decisive
+	}
+	if next != nil {
+		return decisive.withOutcomeOf(next)
+	}
+	return judgeFailure(decisive, r, unchangedFor)
 }
 
-// requirementsFor returns what is expected of a call, and the source of the predicate.
-func (v *Verifier) requirementsFor(call *Call) (requirements bridge.Requirements, source string) {
-	requirements = bridge.Requirements{MaxAge: v.MaxAge, AllowSelfObservation: v.AllowSelfObservation}
-	expect := v.Expect
-	if v.Policy != nil {
-		rule, err := v.Policy.Match(call.PolicyCall())
-		if err == nil {
-			expect = cmp.Or(expect, rule.Expect)
-			requirements.AllowSelfObservation = v.AllowSelfObservation || !rule.Independent
-		} else {
-			requirements.Predicate = func(jcs.Value) (bool, error) { return false, err }
+// judgeSuccessor returns the result that one bound observation of the last round would give by
+// itself, and the state that its observer saw before the call, if it says.
+func judgeSuccessor(authorized Result, e expectation, rounds []round, i int) (Result, jcs.Value) {
+	r := &rounds[len(rounds)-1]
+	o := r.observations[i]
+	if !o.ExecutedCall.IsZero() && o.ExecutedCall.TextOrEmpty() != r.call.ToolCallDigest {
+		return authorized.refused(mismatch(ExecutedCallMismatch,
+			"%s saw a call run that is not the one that was authorized", o.Observer)), jcs.Value{}
+	}
+	requirements := e.Requirements
+	requirements.Executor = authorized.Executor
+	if r.byExecutor[i] {
+		requirements.Executor = o.Observer
+	} else if requirements.Executor == "" && r.call.Log != nil {
+		requirements.Executor = "whoever wrote the log" // who has an executor's key, as this observer does not
+	}
+	before, unknown := stateBefore(rounds, o.Observation)
+	if e.Predicate != nil && !before.Equal(o.SeenBefore) {
+		requirements.Predicate = func(seen jcs.Value) (bool, error) {
+			if unknown != nil {
+				return false, unknown
+			}
+			return e.Predicate(seen.With("before", before))
 		}
 	}
-	if expect == nil {
-		return requirements, ""
+
+	result := authorized.evaluated(Bound, bridge.Evaluate(r.successors[i], requirements, o.standing.at), o.standing)
+	result.Observer = o.Observer
+	if o.ProbeError == "" {
+		return result, before
 	}
-	requirements.Predicate = memoized(expect, call.PolicyCall())
-	return requirements, expect.String()
+	if result.Reason == bridge.ObserverNotIndependent {
+		result.Message = "no independent observer saw the call: " + o.ProbeError
+		result.Hint = ""
+	} else if result.Outcome == bridge.NotEstablished && !strings.Contains(result.Message, o.ProbeError) {
+		result.Message += "; the probe failed: " + o.ProbeError
+	}
+	return result, jcs.Value{}
+}
+
+// judgeFailure tells an honest failure from a lie. unchangedFor is an observer who
+// counts and saw nothing change, provided that no other saw a change.
+func judgeFailure(result Result, r *round, unchangedFor string) Result {
+	reportedFailure := result.Reported == "failed"
+	for i, o := range r.observations {
+		if r.byExecutor[i] && o.Reported != "" && o.Reported != "failed" {
+			reportedFailure = false
+		}
+	}
+	waiting := r.askedForInput() && result.Expected
+	switch {
+	case reportedFailure && !result.Expected:
+		result.failed = true
+		result.Message = "the call failed, and its rule expects nothing"
+	case reportedFailure && unchangedFor != "":
+		result.failed = true
+		result.Finding = Finding{Reason: result.Reason, Message: "the call failed, and " + unchangedFor + " saw nothing change"}
+	case reportedFailure && result.Outcome == bridge.Contradicted:
+		result.Message += "; the call failed, but it is not shown that nothing changed"
+	case waiting && unchangedFor != "":
+		result.failed = true
+		result.Finding = Finding{
+			Reason:  result.Reason,
+			Message: "the call stopped at a question that has not been answered, and " + unchangedFor + " saw nothing change",
+		}
+	case waiting && result.Outcome == bridge.Contradicted:
+		result.Outcome = bridge.NotEstablished
+		result.Finding = Finding{
+			Reason:  bridge.PredicateUndecidable,
+			Message: "the call stopped half way, at a question that has not been answered",
+		}
+	}
+	return result
+}
+
+// withOutcomeOf returns a round's result with what came of the whole call.
+func (r Result) withOutcomeOf(next *Result) Result {
+	r.Outcome = next.Outcome
+	r.Finding = next.Finding
+	r.Under = next.Under
+	r.Observer = next.Observer
+	r.Expected = next.Expected
+	r.Expect = next.Expect
+	r.failed = next.failed
+	return r
 }
 
 // memoized evaluates each distinct observation once. Anyone can repeat a
@@ -85,39 +179,11 @@ func memoized(expect *policy.Predicate, call policy.Call) bridge.Predicate {
 	}
 }
 
-func (v *Verifier) verifySuccessor(authorization *bridge.Authorization, o timedObservation) (*bridge.Successor, error) {
-	successor, err := authorization.VerifySuccessor(v.Trust, o.Successor, o.After)
-	if err != nil {
-		return nil, err
-	}
-	return successor, o.timing.checkInService(successor.Key())
-}
-
-// judgeSuccessor returns the result that one bound observation would give by itself.
-func judgeSuccessor(authorized Result, successor *bridge.Successor, o timedObservation, requirements bridge.Requirements) Result {
-	if !o.ExecutedCall.IsZero() && o.ExecutedCall.TextOrEmpty() != authorized.Call.ToolCallDigest {
-		return authorized.refused(mismatch(ExecutedCallMismatch,
-			"%s saw a call run that is not the one that was authorized", o.Observer))
-	}
-	result := authorized.evaluated(Bound, bridge.Evaluate(successor, requirements, o.timing.at), o.timing)
-	result.Observer = o.Observer
-	if o.ProbeError == "" || strings.Contains(result.Message, o.ProbeError) {
-		return result
-	}
-	if result.Reason == bridge.ObserverNotIndependent {
-		result.Message = "no independent observer saw the call: " + o.ProbeError
-		result.Hint = ""
-	} else if result.Outcome == bridge.NotEstablished {
-		result.Message += "; the probe failed: " + o.ProbeError
-	}
-	return result
-}
-
 // evaluated returns the result with the bridge's outcome.
-func (r Result) evaluated(successor State, verdict bridge.Verdict, t timing) Result {
+func (r Result) evaluated(successor State, verdict bridge.Verdict, s standing) Result {
 	r.Successor = successor
 	r.Outcome = verdict.Outcome
-	r.Finding = Finding{Reason: verdict.Reason, Message: verdict.Message, Hint: hintFor(verdict.Reason, t)}
+	r.Finding = Finding{Reason: verdict.Reason, Message: verdict.Message, Hint: hintFor(verdict.Reason, s)}
 	if !r.Expected {
 		return r
 	}
@@ -154,7 +220,7 @@ const (
 )
 
 func weightOf(r *Result) weight {
-	switch r.Verdict() {
+	switch r.sumUp() {
 	case VerdictInvalid:
 		return weightInvalid
 	case VerdictMismatch:

@@ -57,8 +57,8 @@ func (f *fixture) verify(files ...[]byte) string {
 	var parts []string
 	f.results = nil
 	f.summary, err = f.verifier.Verify(f.t.Context(), sources, func(r *evidence.Result) error {
-		verdict := r.Verdict().String()
-		if r.Verdict() == evidence.VerdictUnchecked {
+		verdict := r.Verdict.String()
+		if r.Verdict == evidence.VerdictUnchecked {
 			verdict = string(r.Outcome)
 		}
 		if r.Outcome != bridge.Established && r.Outcome != bridge.Contradicted {

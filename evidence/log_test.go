@@ -16,10 +16,10 @@ import (
 	"github.com/tallystick-project/tallystick/trust"
 )
 
-// export returns the objects as a log, and leaves the time and the executor for the log to prove.
+// export returns the objects as a log of format 1, and leaves the time and the executor for the log to prove.
 func (f *fixture) export(objects ...evidence.Object) []evidence.Object {
 	f.verifier.At, f.verifier.Executor = time.Time{}, ""
-	var log sample.Log
+	log := sample.Log{Format1: true}
 	var entries []evidence.Object
 	for _, o := range objects {
 		entries = append(entries, log.Entry(o))
@@ -50,17 +50,24 @@ func TestALogProvesTimeAndExecutor(t *testing.T) {
 	f.want("a established; z blocked/authorization-denied; b not-established/observer-not-independent; exit 6", lines(log...))
 	f.wantCompleteness(evidence.WholeLog)
 
-	const unproved = "a invalid/authorization-expired; z denied/authorization-denied; b invalid/authorization-expired; "
+	// In a broken log, good signatures are still shown as good.
+	const unproved = "a established; z blocked/authorization-denied; b not-established/observer-not-independent; "
 	f.want(unproved+"!checkpoint-missing; exit 1", lines(log[:5]...))
 	f.wantCompleteness(evidence.BrokenLog)
-	if hint := f.results[0].Hint; !strings.Contains(hint, "not proved") {
-		t.Errorf("hint %q", hint)
+	if !f.results[0].Unproved || f.summary.Unproved != 3 {
+		t.Errorf("the times are not marked as unproved: %+v", f.summary)
 	}
-	f.want(unproved+"!log-size-mismatch; exit 1", lines(slices.Delete(slices.Clone(log), 4, 5)...))
-	f.want(unproved+"!log-out-of-sequence; exit 1", lines(slices.Delete(slices.Clone(log), 2, 3)...))
+	f.want(strings.Replace(unproved, "observer-not-independent", "successor-absent", 1)+"!log-size-mismatch; exit 1",
+		lines(slices.Delete(slices.Clone(log), 4, 5)...))
+	f.want(strings.Replace(unproved, "a established", "a not-established/successor-absent", 1)+"!log-out-of-sequence; exit 1",
+		lines(slices.Delete(slices.Clone(log), 2, 3)...))
+	if problem := f.summary.Problems[0]; problem.Line != 3 || !strings.Contains(problem.Message, "entry 2 is missing") {
+		t.Errorf("the gap is reported as %+v", problem)
+	}
 	f.want(unproved+"!log-root-mismatch; exit 1", replaced(lines(log...), `"dispatched":true`, `"dispatched":false`))
 	f.want(unproved+"!checkpoint-invalid; exit 1", replaced(lines(log...), `\n5\n`, `\n05\n`))
 
+	log = f.export(f.call("a"), f.paid("a"))
 	for reason, change := range map[string]func(*trust.Entry){
 		"checkpoint-invalid": func(e *trust.Entry) { e.Revoked = true },
 		"key-retired":        func(e *trust.Entry) { e.NotAfter = sample.Time + 1 },
@@ -68,7 +75,7 @@ func TestALogProvesTimeAndExecutor(t *testing.T) {
 		keys := f.Entries()
 		change(&keys[1])
 		f.verifier.Trust = sample.Store(t, keys)
-		f.want(unproved+"!"+reason+"; exit 1", lines(log...))
+		f.want("a established; !"+reason+"; exit 1", lines(log...))
 	}
 }
 
@@ -133,12 +140,17 @@ func TestExtract(t *testing.T) {
 		entry.Log.Proof, err = tlog.ProveRecord(5, entry.Log.Index, stored)
 		testkit.Check(t, err)
 	}
+	f.want("b established; !incomplete; exit 6", lines(log[1], log[2], log[5]))
+	f.verifier.Partial = true
 	f.want("b established; exit 0", lines(log[1], log[2], log[5]))
 	f.wantCompleteness(evidence.Extract)
+	if !strings.Contains(strings.Join(f.summary.Notes, "\n"), "cannot show that no call") {
+		t.Errorf("the notes are %q", f.summary.Notes)
+	}
 	f.want("b established; a established; exit 0", lines(log[1], log[2], log[5], log[0], log[3], log[5]))
-	f.want("b invalid/authorization-expired; !log-out-of-sequence; exit 1", lines(log[1], log[2], log[2], log[5]))
+	f.want("b established; !log-out-of-sequence; exit 1", lines(log[1], log[2], log[2], log[5]))
 	log[2].Log.Time++
-	f.want("b invalid/authorization-expired; !log-proof-invalid; exit 1", lines(log[1], log[2], log[5]))
+	f.want("b established; !log-proof-invalid; exit 1", lines(log[1], log[2], log[5]))
 }
 
 func TestSince(t *testing.T) {

@@ -1,6 +1,6 @@
 // Package evidence reads, writes and verifies Tallystick's one evidence format: a
-// sequence of JSON objects that hold calls, observations, TRACE records and
-// checkpoints. docs/evidence.md specifies it, and docs/ledger.md its log.
+// sequence of JSON objects that hold calls, observations, TRACE records,
+// policies and checkpoints. docs/evidence.md specifies it, and docs/ledger.md its log.
 //
 // The command, the gate, the API and the auditor all verify through [Verifier].
 package evidence
@@ -23,6 +23,8 @@ type Object struct {
 	Successor, After jcs.Value
 	// The record group.
 	Trace, ToolTranscript jcs.Value
+	// A policy, which counts only in a log.
+	Policy jcs.Value
 
 	Log        *Log   // set on a ledger's entry
 	Checkpoint string // a signed note; it stands in an object of its own
@@ -30,13 +32,13 @@ type Object struct {
 
 // memberNames and Object.members run in step, in canonical order.
 var memberNames = [...]string{
-	"after", "bridge", "declaration", "pic_args_digest", "pic_intent_digest",
+	"after", "bridge", "declaration", "pic_args_digest", "pic_intent_digest", "policy",
 	"successor", "tool_call", "tool_transcript", "trace", "transcript",
 }
 
 func (o *Object) members() [len(memberNames)]*jcs.Value {
 	return [...]*jcs.Value{
-		&o.After, &o.Bridge, &o.Declaration, &o.ArgsDigest, &o.IntentDigest,
+		&o.After, &o.Bridge, &o.Declaration, &o.ArgsDigest, &o.IntentDigest, &o.Policy,
 		&o.Successor, &o.ToolCall, &o.ToolTranscript, &o.Trace, &o.Transcript,
 	}
 }
@@ -76,8 +78,11 @@ func ParseObject(data []byte) (Object, error) {
 }
 
 func (o *Object) checkGroups() error {
-	if !o.IsCall() && !o.IsObservation() && !o.IsRecord() {
-		return invalid(ObjectMalformed, "the object holds no call, observation, record or checkpoint")
+	if o.Kind() == "" {
+		return invalid(ObjectMalformed, "the object holds no call, observation, record, policy or checkpoint")
+	}
+	if o.IsPolicy() && o.Size() != o.Policy.Len() {
+		return invalid(ObjectMalformed, "a policy stands in an object of its own")
 	}
 	for i, member := range o.members() {
 		if o.withholds(memberNames[i]) && !member.IsZero() {
@@ -127,7 +132,7 @@ func (o Object) AppendJSON(dst []byte) []byte {
 		add(memberNames[i], *member)
 	}
 	if o.Log != nil {
-		add("log", o.Log.value())
+		add("log", o.Log.JSON())
 	}
 	if o.Checkpoint != "" {
 		add("checkpoint", jcs.String(o.Checkpoint))
@@ -171,11 +176,34 @@ func (o Object) IsObservation() bool { return given(o.Successor) || given(o.Afte
 // IsRecord reports whether the object has any of the record group.
 func (o Object) IsRecord() bool { return given(o.Trace) || given(o.ToolTranscript) }
 
+// IsPolicy reports whether the object holds a policy.
+func (o Object) IsPolicy() bool { return given(o.Policy) }
+
+// Kind returns the first group that the object has or, if its content is withheld, what its header says.
+func (o Object) Kind() Kind {
+	switch {
+	case o.isHeaderOnly():
+		return o.Log.Kind
+	case o.IsCall():
+		return KindCall
+	case o.IsObservation():
+		return KindObservation
+	case o.IsRecord():
+		return KindRecord
+	case o.IsPolicy():
+		return KindPolicy
+	}
+	return ""
+}
+
 // given treats null as absent, which is how Python's None arrives.
 func given(v jcs.Value) bool { return !v.IsZero() && v.Kind() != jcs.KindNull }
 
 // AuthorizationID returns the id that the call claims or, without a call, the observation.
 func (o Object) AuthorizationID() string {
+	if o.isHeaderOnly() {
+		return o.Log.ID
+	}
 	if o.IsCall() {
 		return o.Bridge.Get("authorization").Get("authorization_id").TextOrEmpty()
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"golang.org/x/mod/sumdb/tlog"
 
@@ -25,11 +26,16 @@ const (
 // A reader is Verify's first pass: it sorts objects into spools, and proves the log.
 type reader struct {
 	*run
-	since    *merklelog.Checkpoint
-	segment  *segment // the one under way, if any
-	broken   bool     // some log failed its proof
-	extract  bool     // some log was shown only in part
-	keptSize int
+	since        *merklelog.Checkpoint
+	segment      *segment // the one under way, if any
+	broken       bool     // some log failed its proof
+	afterAltered bool     // the latest entry was altered
+	keptSize     int
+	leaves       spool.Spool
+
+	unloggedCalls int
+	gateMadeCalls int // among the unlogged
+	headersOnly   int // entries of the period whose content is withheld
 
 	// Of the current source.
 	hasLog        bool
@@ -38,6 +44,7 @@ type reader struct {
 
 func (r *run) read(ctx context.Context) error {
 	rd := &reader{run: r}
+	defer rd.leaves.Close()
 	if r.Since != "" {
 		since, _, err := merklelog.OpenCheckpoint(r.Since, r.Trust)
 		if err != nil {
@@ -50,8 +57,7 @@ func (r *run) read(ctx context.Context) error {
 			return err
 		}
 	}
-	rd.finish()
-	return nil
+	return rd.finish()
 }
 
 func (rd *reader) readSource(ctx context.Context, source uint32) error {
@@ -106,95 +112,188 @@ func (rd *reader) reportBroken(where Finding, err error) {
 
 // A classified object is what sorting needs to know of it, worked out on any core.
 type classified struct {
-	object                          *Object
-	isCall, isObservation, isRecord bool
-	hasID                           bool
-	key                             subjectKey
-	leaf                            tlog.Hash
-	err                             error
+	object    *Object
+	kind      Kind // "" for a checkpoint, and for what is too malformed to be judged
+	id        string
+	continues string // for a later round, the id of the first
+	gateMade  bool
+	err       error
+
+	leaf      tlog.Hash
+	leafFault *bridge.Error
 }
 
 func (rd *reader) classify(item spool.Item) classified {
 	o, err := rd.parse(item)
-	c := classified{object: o, isCall: o.IsCall(), err: err}
-	if err == nil {
-		c.isObservation = !c.isCall && o.IsObservation()
-		c.isRecord = o.IsRecord()
-	} else if !o.IsObservation() && !o.IsRecord() && o.Checkpoint == "" {
-		c.isCall = true // whatever it was meant to be, it gets a row
+	c := classified{object: o, kind: o.Kind(), err: err}
+	if err != nil && c.kind == "" && o.Checkpoint == "" {
+		c.kind = KindCall // whatever it was meant to be, it gets a row
+	} else if err != nil && c.kind != KindCall {
+		c.kind = ""
 	}
-	if id := o.AuthorizationID(); id != "" {
-		c.hasID = true
-		c.key = rd.keyOf(id)
-	} else if c.isObservation {
-		c.isObservation = false
+	if c.kind == KindCall {
+		call := o.Call()
+		c.id = call.ID
+		c.continues = call.Continues
+		c.gateMade = call.Origin != ""
+	} else if c.kind == KindObservation {
+		c.id = o.AuthorizationID()
+	}
+	if c.kind == KindObservation && c.id == "" {
+		c.kind = ""
 		c.err = invalid(bridge.SuccessorMalformed, "an observation needs a successor with an authorization_id")
 		if err := o.Successor.Check(); err != nil {
 			c.err = invalid(bridge.NoCanonicalForm, "successor has no canonical form: %v", err)
 		}
 	}
 	if o.Log != nil {
-		c.leaf = o.Leaf()
+		c.leaf, c.leafFault = o.checkLeaf()
 	}
 	return c
 }
 
 // sort puts an object in its place in the log, and in its spool. It runs in input order.
-func (rd *reader) sort(item spool.Item, c classified) (err error) {
+func (rd *reader) sort(item spool.Item, c classified) error {
+	o := c.object
+	switch {
+	case o.Checkpoint != "" && c.err == nil:
+		rd.closeSegment(o.Checkpoint, rd.where(item))
+		return nil
+	case o.Log != nil:
+		if err := rd.addEntry(&item, c); err != nil {
+			return err
+		}
+	case c.err == nil:
+		rd.countUnlogged(item, c)
+	}
+
+	if c.err != nil && c.kind != KindCall {
+		rd.summary.report(rd.where(item), c.err)
+		return nil
+	}
+	if o.Log != nil && o.Log.Edge && c.err == nil && !item.Altered {
+		rd.summary.Outside++
+		if c.kind == KindCall {
+			s := &rd.subjects[rd.subjectFor(c.id)]
+			s.edge = true
+			s.edgeDispatched = o.Log.Dispatched
+		}
+		return nil
+	}
+	inPeriod := o.Log == nil || item.Altered || rd.Period.holds(o.Log)
+	if inPeriod && o.isHeaderOnly() {
+		rd.headersOnly++
+	}
+	return rd.file(item, c, inPeriod)
+}
+
+func (rd *reader) addEntry(item *spool.Item, c classified) error {
+	log := c.object.Log
+	where := rd.where(*item)
+	s := rd.openSegment()
+	item.Segment = uint32(len(rd.segments))
+	if c.leafFault != nil {
+		rd.reportBroken(where, c.leafFault)
+		item.Altered = c.leafFault.Reason == LogEntryAltered
+	}
+	// The times of an altered entry say nothing of its neighbours'.
+	if err := s.checkOrder(log); err != nil && !item.Altered && !rd.afterAltered {
+		rd.reportBroken(where, err)
+	}
+	rd.afterAltered = item.Altered
+	if err := s.add(log, c.leaf, where); err != nil {
+		rd.reportBroken(where, err)
+	}
+	return rd.rememberLeaf(item.Segment, log.Index, c.leaf)
+}
+
+func (rd *reader) countUnlogged(item spool.Item, c classified) {
+	rd.summary.Unlogged++
+	if rd.firstUnlogged.Line == 0 {
+		rd.firstUnlogged = rd.where(item)
+	}
+	if c.kind == KindCall {
+		rd.unloggedCalls++
+	}
+	if c.gateMade {
+		rd.gateMadeCalls++
+	}
+}
+
+// file keeps an object for the later passes.
+func (rd *reader) file(item spool.Item, c classified, inPeriod bool) (err error) {
+	if c.kind == KindPolicy {
+		rd.filePolicy(item, c.object)
+		return nil
+	}
 	if c.err == nil && len(item.Data) >= largeObject && rd.keptSize+len(item.Data) <= maxKept {
 		rd.kept = append(rd.kept, c.object)
 		rd.keptSize += len(item.Data)
 		item.Data = nil
 		item.Kept = uint32(len(rd.kept))
 	}
-	switch {
-	case c.object.Checkpoint != "" && c.err == nil:
-		rd.closeSegment(c.object.Checkpoint, rd.where(item))
-	case c.object.Log != nil:
-		rd.openSegment().add(c.object.Log, c.leaf, rd.where(item))
-		item.Segment = uint32(len(rd.logSigners) + 1)
-	case c.err == nil:
-		rd.summary.Unlogged++
-		if rd.firstUnlogged.Line == 0 {
-			rd.firstUnlogged = rd.where(item)
+	if c.err == nil && c.object.IsRecord() {
+		if _, err := rd.records.Add(item); err != nil {
+			return err
 		}
+	}
+	if c.kind == KindRecord {
+		return nil
 	}
 
-	if c.hasID && (c.isCall || c.isObservation) {
-		if rd.subjectOf[c.key] == 0 {
-			rd.subjectOf[c.key] = uint32(len(rd.subjects))
-			rd.subjects = append(rd.subjects, subject{})
-		}
-		item.Subject = rd.subjectOf[c.key]
+	if c.id != "" {
+		item.Subject = rd.subjectFor(c.id)
+	}
+	if c.id != "" && c.continues != "" {
+		first := rd.subjectFor(c.continues)
+		rd.subjects[item.Subject].firstRound = first
+		rd.firstRoundIDs[first] = strings.Clone(c.continues)
 	}
 	s := &rd.subjects[item.Subject]
-	switch {
-	case c.isCall:
-		if c.hasID {
-			s.calls = min(s.calls+1, 2)
-		}
-		rd.callsRead++
-		if rd.Progress != nil && rd.callsRead%progressEvery == 0 {
-			rd.Progress(rd.callsRead, 0)
-		}
-		_, err = rd.calls.Add(item)
-	case c.isObservation:
+	s.inPeriod = s.inPeriod || inPeriod
+	if c.kind == KindObservation {
 		item.Previous = s.observations
 		s.observations, err = rd.observations.Add(item)
-	case c.err != nil:
-		rd.summary.report(rd.where(item), c.err)
+		return err
 	}
-	if c.isRecord && err == nil {
-		_, err = rd.records.Add(item)
+	if c.id != "" {
+		s.calls = min(s.calls+1, 2)
 	}
+	rd.callsRead++
+	if rd.Progress != nil && rd.callsRead%progressEvery == 0 {
+		rd.Progress(rd.callsRead, 0)
+	}
+	s.call, err = rd.calls.Add(item)
 	return err
+}
+
+func (rd *reader) filePolicy(item spool.Item, o *Object) {
+	var err error
+	if o.Log == nil {
+		_, err = o.LoggedPolicy() // which refuses it
+	} else if !item.Altered {
+		err = rd.segment.addPolicy(o)
+	}
+	if err != nil {
+		rd.summary.report(rd.where(item), err)
+	}
+}
+
+func (rd *reader) subjectFor(id string) uint32 {
+	key := rd.keyOf(id)
+	if rd.subjectOf[key] == 0 {
+		rd.subjectOf[key] = uint32(len(rd.subjects))
+		rd.subjects = append(rd.subjects, subject{})
+	}
+	return rd.subjectOf[key]
 }
 
 func (rd *reader) openSegment() *segment {
 	rd.hasLog = true
 	if rd.segment == nil {
-		rd.segment = &segment{since: rd.since}
-		rd.segment.sinceRoot = rd.segment.tree.Root()
+		rd.segment = &segment{since: rd.since, policyByDigest: map[jcs.Digest]*policyEntry{}}
+		rd.segment.coverage.period = rd.Period
+		rd.segments = append(rd.segments, rd.segment)
 	}
 	return rd.segment
 }
@@ -202,49 +301,38 @@ func (rd *reader) openSegment() *segment {
 func (rd *reader) closeSegment(signed string, where Finding) {
 	s := rd.openSegment()
 	rd.segment = nil
-	head, key, err := s.prove(signed, rd.Trust, where)
-	if err != nil {
-		rd.logSigners = append(rd.logSigners, "")
-		rd.reportBroken(s.where, err)
+	if where, err := s.prove(signed, rd.Trust, where); err != nil {
+		rd.reportBroken(where, err)
+	}
+	if s.signer == "" {
 		return
 	}
-	rd.logSigners = append(rd.logSigners, key.Identity())
-	rd.extract = rd.extract || s.entries < head.Size
 	if len(rd.summary.Logs) < maxListed {
 		rd.summary.Logs = append(rd.summary.Logs, ProvedLog{
-			Origin: head.Origin, Size: head.Size, Entries: s.entries, Executor: key.Identity(), Checkpoint: signed,
+			Origin: s.head.Origin, Size: s.head.Size, Entries: s.entries, Executor: s.signer, Checkpoint: signed,
 		})
 	}
 	if rd.since == nil {
 		return
 	}
-	if err := s.checkExtends(head); err != nil {
+	if err := s.checkExtends(); err != nil {
 		rd.reportBroken(where, err)
 	}
 }
 
-func (rd *reader) finish() {
-	if s := rd.segment; s != nil {
-		if s.fault == nil {
-			s.fault = invalid(CheckpointMissing, "the log ends without a checkpoint: it was cut off")
-		}
-		rd.closeSegment("", s.where)
+func (rd *reader) finish() error {
+	if rd.segment != nil {
+		rd.reportBroken(rd.segment.lastLine, invalid(CheckpointMissing, "the log ends without a checkpoint: it was cut off"))
 	}
-	if rd.since != nil && rd.logSigners == nil {
+	if rd.since != nil && rd.segments == nil {
 		rd.reportBroken(Finding{}, invalid(LogNotExtended, "the evidence holds no log that could extend the earlier checkpoint"))
 	}
-	switch {
-	case rd.broken:
-		rd.summary.Completeness = BrokenLog
-	case rd.logSigners == nil:
-		rd.summary.Completeness = Loose
-		rd.summary.Unlogged = 0
-	case rd.extract:
-		rd.summary.Completeness = Extract
-	default:
-		rd.summary.Completeness = WholeLog
+	if err := rd.checkForks(); err != nil {
+		return err
 	}
 	if rd.since != nil && !rd.broken {
 		rd.summary.Extends = &rd.since.Size
 	}
+	rd.checkWhole()
+	return nil
 }

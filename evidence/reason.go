@@ -1,6 +1,7 @@
 package evidence
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/tallystick-project/tallystick/bridge"
@@ -13,14 +14,19 @@ const (
 	ObjectMalformed bridge.Reason = "object-malformed"
 	NoCalls         bridge.Reason = "no-calls"
 
-	ProposalMalformed      bridge.Reason = "proposal-malformed"
-	ProposalDigestMismatch bridge.Reason = "proposal-digest-mismatch"
-	ProposalActionMismatch bridge.Reason = "proposal-action-mismatch"
-	AuthorizationReplayed  bridge.Reason = "authorization-replayed"
-	ExecutedCallMismatch   bridge.Reason = "executed-call-mismatch"
-	ObservationWithoutCall bridge.Reason = "observation-without-call"
-	RecordCitationMismatch bridge.Reason = "record-citation-mismatch"
-	ContentWithheld        bridge.Reason = "content-withheld"
+	ProposalMalformed        bridge.Reason = "proposal-malformed"
+	ProposalDigestMismatch   bridge.Reason = "proposal-digest-mismatch"
+	ProposalActionMismatch   bridge.Reason = "proposal-action-mismatch"
+	AuthorizationReplayed    bridge.Reason = "authorization-replayed"
+	ExecutedCallMismatch     bridge.Reason = "executed-call-mismatch"
+	ObservationWithoutCall   bridge.Reason = "observation-without-call"
+	RecordCitationMismatch   bridge.Reason = "record-citation-mismatch"
+	RecordCitesMissingCall   bridge.Reason = "record-cites-missing-call"
+	AuthorizationForOtherLog bridge.Reason = "authorization-for-other-log"
+	PolicyNotSatisfied       bridge.Reason = "policy-not-satisfied"
+	PolicyUnavailable        bridge.Reason = "policy-unavailable"
+	EvidenceIncomplete       bridge.Reason = "incomplete"
+	ContentWithheld          bridge.Reason = "content-withheld"
 
 	CheckpointMissing bridge.Reason = "checkpoint-missing"
 	CheckpointInvalid bridge.Reason = "checkpoint-invalid"
@@ -29,6 +35,10 @@ const (
 	LogRootMismatch   bridge.Reason = "log-root-mismatch"
 	LogProofInvalid   bridge.Reason = "log-proof-invalid"
 	LogEntryUnlogged  bridge.Reason = "log-entry-unlogged"
+	LogEntryAltered   bridge.Reason = "log-entry-altered"
+	LogIndexMismatch  bridge.Reason = "log-index-mismatch"
+	LogOrderInvalid   bridge.Reason = "log-order-invalid"
+	LogForked         bridge.Reason = "log-forked"
 	LogNotExtended    bridge.Reason = "log-not-extended"
 )
 
@@ -44,3 +54,12 @@ func hinted(err *bridge.Error, hint string) *bridge.Error {
 	err.Hint = hint
 	return err
 }
+
+// errIncomplete is a class of fault beside the bridge's three.
+var errIncomplete = errors.New("incomplete")
+
+func incomplete(format string, args ...any) *bridge.Error {
+	return &bridge.Error{Class: errIncomplete, Reason: EvidenceIncomplete, Message: "incomplete: " + fmt.Sprintf(format, args...)}
+}
+
+var errAltered = invalid(LogEntryAltered, "the entry was altered after it was logged")

@@ -21,16 +21,17 @@ type RecordResult struct {
 	Notes    []string      `json:"notes,omitzero"` // what was not checked
 
 	citations []trace.Citation
+	policy    string // its policy hash
 }
 
 // judgeRecord is the only way to a record's result. It does not look at the calls that the record cites.
-func (v *Verifier) judgeRecord(o Object, t timing, options trace.Options) RecordResult {
-	options.Now = t.at
+func (v *Verifier) judgeRecord(o Object, s standing, options trace.Options) RecordResult {
+	options.Now = s.at
 	record, err := trace.Verify(v.Trust, o.Trace, options)
 	if err != nil {
 		return refusedRecord(err)
 	}
-	if err := t.checkInService(record.Key()); err != nil {
+	if err := s.checkInService(record.Key()); err != nil {
 		return refusedRecord(err)
 	}
 	if !given(o.ToolTranscript) {
@@ -40,7 +41,13 @@ func (v *Verifier) judgeRecord(o Object, t timing, options trace.Options) Record
 	if err != nil {
 		return refusedRecord(err)
 	}
-	return RecordResult{State: Verified, Executor: record.Executor(), Notes: record.Notes(), citations: citations}
+	return RecordResult{
+		State:     Verified,
+		Executor:  record.Executor(),
+		Notes:     record.Notes(),
+		citations: citations,
+		policy:    o.Trace.Get("policy").Get("bundle_hash").TextOrEmpty(),
+	}
 }
 
 // refusedRecord takes any error that is not a known refusal for a malformed record.
@@ -72,13 +79,10 @@ func (v *Verifier) VerifyRecords(source Source, options trace.Options, emit func
 		if err != nil {
 			result = refusedRecord(err)
 		} else {
-			result = v.judgeRecord(o, timing{at: options.Now}, options)
+			result = v.judgeRecord(o, standing{at: options.Now}, options)
 		}
 		if result.State == Verified {
-			result.Message = fmt.Sprintf("%s signed it, citing %d calls", result.Executor, len(result.citations))
-			if len(result.citations) == 1 {
-				result.Message = result.Executor + " signed it, citing 1 call"
-			}
+			result.Message = result.Executor + " signed it, citing " + counted(len(result.citations), "call")
 			if !given(o.ToolTranscript) && !o.Trace.Get("tool_transcript").IsZero() {
 				result.Notes = append(result.Notes, "no tool_transcript came with the record, so its hash was not checked")
 			}

@@ -53,7 +53,9 @@ func TestRecords(t *testing.T) {
 
 	f.verifier.At = time.Time{}
 	f.want("a invalid/authorization-expired; !record-stale; exit 1", lines(a, record))
-	f.want("a established; exit 0", lines(f.export(a, record)...))
+	f.verifier.Trust = sample.Store(t, f.Entries())
+	f.want("a established; exit 0", lines(f.export(a, f.record(f.Executor, cited(a)))...))
+	f.want("a established; !record-cites-missing-call; exit 3", lines(f.export(a, record)...))
 }
 
 func TestADeniedCallThatARecordRanIsNotBlocked(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/tallystick-project/tallystick/bridge"
+	"github.com/tallystick-project/tallystick/jcs"
 )
 
 // A State says how far the checking of an authorization or a successor got.
@@ -20,13 +21,20 @@ const (
 	Absent   State = "absent"
 	Invalid  State = "invalid"
 	Mismatch State = "mismatch"
+
+	Incomplete State = "incomplete" // of a problem: the evidence is sound, but not whole for what was asked
 )
 
 // MarshalJSON writes null for the empty State, as for the empty outcome.
 func (s State) MarshalJSON() ([]byte, error) { return bridge.Outcome(s).MarshalJSON() }
 
 // exit returns the exit code for a record or a problem in this state.
-func (s State) exit() Exit { return (&Result{Authorization: s}).Verdict().Exit() }
+func (s State) exit() Exit {
+	if s == Incomplete {
+		return ExitNotEstablished
+	}
+	return (&Result{Authorization: s}).sumUp().Exit()
+}
 
 // A Finding explains a verdict or a problem.
 type Finding struct {
@@ -57,6 +65,8 @@ func (f *Finding) explain(err error) State {
 	switch {
 	case errors.Is(refusal, bridge.ErrDenied):
 		return Denied
+	case errors.Is(refusal, errIncomplete):
+		return Incomplete
 	case errors.Is(refusal, bridge.ErrMismatch):
 		return Mismatch
 	default:
@@ -70,9 +80,10 @@ type Result struct {
 	ID            string         `json:"authorization_id"`
 	Tool          string         `json:"tool"`
 	Authorization State          `json:"authorization"`
-	Successor     State          `json:"successor"` // empty unless the authorization verified
-	Outcome       bridge.Outcome `json:"outcome"`   // empty after any refusal
+	Successor     State          `json:"successor"` // empty unless the authorization verified, or an observation did not
+	Outcome       bridge.Outcome `json:"outcome"`   // the bridge's own; empty after any refusal
 	Finding
+	Verdict Verdict `json:"verdict"`
 
 	Recorded   bool   `json:"recorded"`      // a verified TRACE record covers the call
 	Expected   bool   `json:"expected"`      // a predicate applies
@@ -81,19 +92,38 @@ type Result struct {
 	Executor   string `json:"executor,omitzero"`
 	Reported   string `json:"reported,omitzero"` // the tool's own word, as the executor signed it: succeeded, failed or unknown
 	Observer   string `json:"observer,omitzero"` // of the observation that decided
+	// Unproved says that the call stands in a broken log. Its signatures were checked at the time
+	// that the log claims, but that time, its policy and whether it was dispatched are not proved.
+	Unproved bool `json:"unproved,omitzero"`
+
+	Policy jcs.Digest   `json:"policy,omitzero"` // the logged policy that judges the call
+	Rule   string       `json:"rule,omitzero"`   // the rule that it met, in words
+	Under  PolicySource `json:"under,omitzero"`  // the policy that a failure comes from
 
 	// What was judged. These hold the call's arguments, so a caller that keeps many results should clear them.
 	Call         *Call               `json:"-"` // nil if the object could not be read
 	Observations []JudgedObservation `json:"-"`
 	LoggedBy     string              `json:"-"` // who signed the checkpoint that proves the call, if one does
 	Expect       string              `json:"-"` // the predicate's source
+
+	failed         bool   // honestly
+	recordedPolicy string // the policy hash in a record that cites the call
 }
 
-// A JudgedObservation is one of a call's observations. It was checked only if the call's authorization verified.
+// A JudgedObservation is one of a call's observations. It was checked only if the call's signature is good.
 type JudgedObservation struct {
 	*Observation
 	Fault *Finding // why it is not bound to the call
+	state State    // the class of that fault
 }
+
+func (o *JudgedObservation) refuse(err error) {
+	o.Fault = new(Finding)
+	o.state = o.Fault.explain(err)
+}
+
+// dependsOnPolicy reports whether another policy could have given another result.
+func (r *Result) dependsOnPolicy() bool { return r.Outcome != "" }
 
 // refused returns the result with a refusal of its authorization, whatever was found before.
 func (r Result) refused(err error) Result {
@@ -101,6 +131,8 @@ func (r Result) refused(err error) Result {
 	r.Successor = ""
 	r.Outcome = ""
 	r.Observer = ""
+	r.failed = false
+	r.Verdict = r.sumUp()
 	return r
 }
 

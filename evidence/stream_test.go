@@ -142,7 +142,7 @@ func TestTheVerifiersOwnPolicyDecides(t *testing.T) {
 		`tool: pay, expect: "observation.debited == args.amount"`:                     "a not-established/observer-not-independent; exit 6",
 		`tool: pay, expect: "observation.debited == args.amount", independent: false`: "a established; exit 0",
 		`tool: pay, expect: "observation.debited > args.amount", independent: false`:  "a contradicted; exit 5",
-		`tool: other, expect: "observation.debited > args.amount"`:                    "a not-established/observer-not-independent; exit 0",
+		`tool: other, expect: "observation.debited > args.amount"`:                    "a not-established/predicate-absent; exit 0",
 	} {
 		f.verifier.Policy, err = policy.Parse("policy.yaml", []byte("rules: [{impact: money, decision: allow, "+rule+"}]"))
 		testkit.Check(t, err)

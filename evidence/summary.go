@@ -1,21 +1,26 @@
 package evidence
 
-import "github.com/tallystick-project/tallystick/bridge"
+import (
+	"slices"
+
+	"github.com/tallystick-project/tallystick/jcs"
+)
 
 // A Completeness says what the evidence shows about calls that it does not hold.
 type Completeness string
 
 // From the weakest claim to the strongest.
 const (
-	BrokenLog Completeness = "broken-log" // it claims to be a log, and that failed
-	Loose     Completeness = "loose"      // no claim: calls may be missing
-	Extract   Completeness = "extract"    // these entries are in a log, and there may be others
-	WholeLog  Completeness = "whole-log"  // every entry up to the checkpoint, in order
+	BrokenLog   Completeness = "broken-log" // it claims to be a log, and that failed
+	Loose       Completeness = "loose"      // calls from outside any log: others may be missing
+	Extract     Completeness = "extract"    // these entries are in a log, and there may be others
+	WholePeriod Completeness = "period"     // every entry of the period that was asked for
+	WholeLog    Completeness = "whole-log"  // every entry up to the checkpoint, in order
 )
 
 // A Problem is a failure that belongs to no one call.
 type Problem struct {
-	State State `json:"class"` // Invalid or Mismatch
+	State State `json:"class"` // Invalid, Mismatch or Incomplete
 	Finding
 }
 
@@ -26,6 +31,15 @@ type ProvedLog struct {
 	Entries    int64  `json:"entries"` // how many were shown
 	Executor   string `json:"executor"`
 	Checkpoint string `json:"checkpoint"` // the signed note
+}
+
+// A PolicyVersion is a policy that stands in a log.
+type PolicyVersion struct {
+	Digest        jcs.Digest `json:"id"`
+	Index         int64      `json:"index"`
+	Time          int64      `json:"time"`
+	CoversFormat1 bool       `json:"covers_format_1,omitzero"` // it gives the calls of format 1 their predicates
+	Calls         int        `json:"calls"`                    // how many of those shown it judged
 }
 
 // maxListed bounds the lists in a Summary. Its counts are exact.
@@ -44,16 +58,25 @@ type Summary struct {
 	Blocked  int `json:"blocked"`
 	Withheld int `json:"withheld"`
 
-	// The verified calls, by what followed.
+	// The verified calls, by their verdict.
 	Established      int `json:"established"`
+	Unchecked        int `json:"unchecked"`
+	Failed           int `json:"failed"`
 	Contradicted     int `json:"contradicted"`
 	NotEstablished   int `json:"not_established"`
 	SuccessorRefused int `json:"successor_refused"`
 
-	Records int `json:"records"` // TRACE records that verified
+	Unproved int `json:"unproved,omitzero"` // calls in a broken log
+	Records  int `json:"records"`           // TRACE records that verified
+
+	Policies    []PolicyVersion `json:"policies,omitzero"`
+	PolicyCount int             `json:"policy_count,omitzero"`
 
 	Completeness Completeness `json:"completeness"`
 	Logs         []ProvedLog  `json:"logs,omitzero"`
+	From         int64        `json:"from,omitzero"` // the period that was asked for
+	Until        int64        `json:"until,omitzero"`
+	Outside      int          `json:"outside,omitzero"`      // entries from outside it, which were proved but not judged
 	Unlogged     int          `json:"unlogged,omitzero"`     // objects that were given beside a log
 	Extends      *int64       `json:"extends_size,omitzero"` // of the earlier checkpoint, if the log extends it
 
@@ -63,7 +86,7 @@ type Summary struct {
 }
 
 func (s *Summary) count(r *Result) {
-	s.Exit = s.Exit.and(r.Verdict().Exit())
+	s.Exit = s.Exit.and(r.Verdict.Exit())
 	s.Calls++
 	switch r.Authorization {
 	case Verified:
@@ -79,16 +102,35 @@ func (s *Summary) count(r *Result) {
 	default:
 		s.Invalid++
 	}
-	switch {
-	case r.Outcome == bridge.Established:
+	if r.Unproved {
+		s.Unproved++
+	}
+	if r.Authorization != Verified {
+		return
+	}
+	switch r.Verdict {
+	case VerdictEstablished:
 		s.Established++
-	case r.Outcome == bridge.Contradicted:
+	case VerdictUnchecked:
+		s.Unchecked++
+	case VerdictFailed:
+		s.Failed++
+	case VerdictContradicted:
 		s.Contradicted++
-	case r.Outcome == bridge.NotEstablished:
+	case VerdictNotEstablished:
 		s.NotEstablished++
-	case r.Authorization == Verified:
+	default:
 		s.SuccessorRefused++
 	}
+}
+
+// ReportBroken adds a fault that a ledger has found in its own storage. The log is then not whole, whatever was proved.
+func (s *Summary) ReportBroken(fault Finding) {
+	s.Completeness = BrokenLog
+	listed := len(s.Problems)
+	s.Problems = slices.DeleteFunc(s.Problems, func(p Problem) bool { return p.State == Incomplete })
+	s.ProblemCount -= listed - len(s.Problems)
+	s.add(Problem{State: Invalid, Finding: fault})
 }
 
 func (s *Summary) report(where Finding, err error) {

@@ -1,6 +1,10 @@
 package evidence
 
-import "github.com/tallystick-project/tallystick/bridge"
+import (
+	"fmt"
+
+	"github.com/tallystick-project/tallystick/bridge"
+)
 
 // A Verdict is the one word that sums up a call, in the terminal, the pages and the API.
 type Verdict int
@@ -14,6 +18,7 @@ const (
 	VerdictWithheld
 	VerdictNotEstablished
 	VerdictBlocked
+	VerdictFailed
 	VerdictUnchecked
 	VerdictEstablished
 
@@ -28,7 +33,7 @@ var verdicts = [Verdicts]struct {
 	VerdictInvalid: {"invalid", "Invalid", ExitInvalid,
 		"The evidence is malformed, out of date, or not signed by a trusted key."},
 	VerdictMismatch: {"mismatch", "Mismatch", ExitMismatch,
-		"The signatures hold, but not for this call, or they were used twice."},
+		"The signatures hold, but they are not for this call, were used twice, or they are not those that the policy demands."},
 	VerdictDenied: {"denied", "Denied", ExitDenied,
 		"The call was refused, and nothing proves that it did not run."},
 	VerdictContradicted: {"contradicted", "Contradicted", ExitContradicted,
@@ -39,6 +44,8 @@ var verdicts = [Verdicts]struct {
 		"The call was approved, but nothing trustworthy shows the effect that the policy expects."},
 	VerdictBlocked: {"blocked", "Blocked", ExitPassed,
 		"The call was refused, and the log shows that it was never dispatched."},
+	VerdictFailed: {"failed", "Failed", ExitPassed,
+		"The call was approved, and failed or did not finish. Where an effect was expected, nothing changed."},
 	VerdictUnchecked: {"unchecked", "Effect unchecked", ExitPassed,
 		"The call was approved. No predicate says what effect to expect, so none is established."},
 	VerdictEstablished: {"established", "Established", ExitPassed,
@@ -47,6 +54,20 @@ var verdicts = [Verdicts]struct {
 
 // String returns the stable word.
 func (v Verdict) String() string { return verdicts[v].word }
+
+// MarshalText returns the stable word.
+func (v Verdict) MarshalText() ([]byte, error) { return []byte(v.String()), nil }
+
+// UnmarshalText reads the stable word.
+func (v *Verdict) UnmarshalText(word []byte) error {
+	for verdict := range Verdicts {
+		if verdict.String() == string(word) {
+			*v = verdict
+			return nil
+		}
+	}
+	return fmt.Errorf("unknown verdict %.40q", word)
+}
 
 // Describe returns the verdict as a heading, and as a sentence.
 func (v Verdict) Describe() (label, meaning string) { return verdicts[v].label, verdicts[v].meaning }
@@ -57,8 +78,8 @@ func (v Verdict) Exit() Exit { return verdicts[v].exit }
 // Passed reports whether such a call passes a verification.
 func (v Verdict) Passed() bool { return v.Exit() == ExitPassed }
 
-// Verdict sums up the result.
-func (r *Result) Verdict() Verdict {
+// sumUp works out the verdict from the rest of the result.
+func (r *Result) sumUp() Verdict {
 	switch {
 	case r.Authorization == Invalid || r.Successor == Invalid:
 		return VerdictInvalid
@@ -72,6 +93,8 @@ func (r *Result) Verdict() Verdict {
 		return VerdictBlocked
 	case r.Authorization != Verified:
 		return VerdictInvalid
+	case r.failed:
+		return VerdictFailed
 	case r.Outcome == bridge.Contradicted:
 		return VerdictContradicted
 	case r.Outcome == bridge.Established:

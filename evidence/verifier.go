@@ -12,9 +12,17 @@ import (
 // add to it. The zero value trusts nobody. It is safe for concurrent use.
 type Verifier struct {
 	Trust *trust.Store
-	// Policy gives each call's predicate, and says whether its observer must be independent.
+	// Policy, unless nil, is one that every call is held to, decisions included. It never replaces a
+	// logged policy. To calls of format 1 that have no logged policy, it gives only their predicates.
 	Policy *policy.Policy
-	// Expect replaces the policy's predicates.
+	// Fallback, unless nil, returns the policy that gives their predicates to calls that have no other.
+	// It is called for each of those.
+	Fallback func() (*policy.Policy, error)
+	// Period, unless zero, is the part of the log to verify.
+	Period Period
+	// Partial accepts evidence that is not shown to be whole, such as an extract.
+	Partial bool
+	// Expect replaces the policies' predicates.
 	Expect *policy.Predicate
 	// At, unless zero, is the time at which everything is judged.
 	At time.Time
@@ -33,71 +41,88 @@ type Verifier struct {
 // Authorization checks one call as an auditor will, if it is logged at the time at.
 // The error is a [*bridge.Error].
 func (v *Verifier) Authorization(call Object, at int64) (*bridge.Authorization, error) {
-	grant, err := v.verifyGrant(call, timing{at: at, logged: at, proved: true})
+	grant, err := v.verifyGrant(call, standing{at: at, logged: at})
 	if err != nil {
 		return nil, err
 	}
 	return matchGrant(grant, call.Call())
 }
 
-// Judge gives the verdict on one call and its observations, as [Verifier.Verify]
-// would. It is for whoever has just logged them: it takes each Log at its word,
-// and Executor as the only executor. Anyone else verifies an extract.
+// Judge is [Verifier.JudgeLogged] for a call that has no logged policy.
 func (v *Verifier) Judge(call Object, observations ...Object) *Result {
+	return v.JudgeLogged(nil, append([]Object{call}, observations...))
+}
+
+// JudgeLogged gives the result for the last call among entries, as [Verifier.Verify] would.
+// They are the rounds of one call in order, each followed by its observations. It is for whoever
+// has just logged them under this policy, and takes each Log at its word. Anyone else verifies an extract.
+func (v *Verifier) JudgeLogged(logged *policy.Policy, entries []Object) *Result {
 	now := time.Now().Unix()
-	f := facts{call: call.Call(), timing: v.timingOf(call, true, now)}
-	for _, o := range observations {
-		f.observations = append(f.observations, timedObservation{o.Observation(), v.timingOf(o, true, now)})
+	var series []facts
+	for _, o := range entries {
+		s := v.standingOf(o, o.Log != nil, now)
+		if o.IsCall() || series == nil {
+			series = append(series, facts{call: o.Call(), standing: s})
+			continue
+		}
+		f := &series[len(series)-1]
+		f.observations = append(f.observations, placedObservation{o.Observation(), s})
 	}
-	return v.judge(f)
+	if logged != nil {
+		series[len(series)-1].policy = policyFact{digest: logged.Hash(), rules: logged}
+	}
+	return v.judge(series...)[len(series)-1]
 }
 
-// A timing is when an object is judged.
-type timing struct {
-	at     int64
-	proved bool   // a trusted checkpoint proves the object's Log
-	logged int64  // the time in that Log, if it is proved
-	hint   string // for an object that is too early or too late at this time
+// A standing is when an object is judged, and what its log shows of it.
+type standing struct {
+	at      int64
+	logged  int64  // the time in the object's Log; 0 if it has none
+	proved  bool   // a trusted checkpoint proves that Log
+	altered bool   // the entry is not the one that was logged
+	hint    string // for an object that is too early or too late at this time
 }
 
-func (v *Verifier) timingOf(o Object, proved bool, now int64) timing {
-	var t timing
-	switch {
-	case o.Log == nil:
-		t = timing{at: now, hint: "to judge evidence as of the time when it was made, pass --at TIME"}
-	case proved:
-		t = timing{at: o.Log.Time, proved: true, logged: o.Log.Time}
-	default:
-		t = timing{at: now, hint: "the log is not proved, so its entries are judged now, not at their logged times"}
+// standingOf judges an entry at its logged time even in a broken log. That log fails
+// anyway, and judging it now would only call every good signature expired.
+func (v *Verifier) standingOf(o Object, proved bool, now int64) standing {
+	s := standing{at: now, hint: "to judge evidence as of the time when it was made, pass --at TIME"}
+	if o.Log != nil {
+		s = standing{at: o.Log.Time, logged: o.Log.Time, proved: proved}
 	}
 	if v.At.IsZero() {
-		return t
+		return s
 	}
-	t.at = v.At.Unix()
-	t.hint = ""
-	if t.proved {
-		t.hint = "leave out --at, and each entry is judged at the time when it was logged"
+	s.at = v.At.Unix()
+	s.hint = ""
+	if o.Log != nil {
+		s.hint = "leave out --at, and each entry is judged at the time when it was logged"
 	}
-	return t
+	return s
 }
 
 // checkInService keeps a retired key from backdating: the log's time is not its holder's to choose.
-func (t timing) checkInService(key *trust.Key) error {
-	if !t.proved {
-		return nil
-	}
-	if err := key.InService(t.logged); err != nil {
+func (s standing) checkInService(key *trust.Key) error {
+	if err := key.InService(s.logged); err != nil {
 		return invalid(bridge.KeyRetired, "%v", err)
 	}
 	return nil
 }
 
-func (v *Verifier) verifyGrant(call Object, t timing) (*bridge.Grant, error) {
-	grant, err := bridge.VerifyGrant(v.Trust, call.Bridge, t.at)
+// check refuses an observation that this key has signed, if its entry does not bear it out.
+func (s standing) check(key *trust.Key) error {
+	if s.altered {
+		return errAltered
+	}
+	return s.checkInService(key)
+}
+
+func (v *Verifier) verifyGrant(call Object, s standing) (*bridge.Grant, error) {
+	grant, err := bridge.VerifyGrant(v.Trust, call.Bridge, s.at)
 	if err != nil {
 		return nil, err
 	}
-	if err := t.checkInService(grant.Key()); err != nil {
+	if err := s.checkInService(grant.Key()); err != nil {
 		return nil, err
 	}
 	return grant, nil
@@ -109,6 +134,9 @@ func matchGrant(grant *bridge.Grant, call *Call) (*bridge.Authorization, error) 
 		return nil, err
 	}
 	if err := call.CheckProposal(); err != nil {
+		return nil, err
+	}
+	if err := call.CheckSpelling(); err != nil {
 		return nil, err
 	}
 	return authorization, nil

@@ -105,12 +105,12 @@ func (s *setUp) call(server []string, tool string, args any) string {
 	return string(shown)
 }
 
-// verify audits an export with nothing but the trust store and the policy. Each of want is a call's outcome and reason.
+// verify audits an export with nothing but the trust store. Each of want is a call's outcome and reason.
 func (s *setUp) verify(exit int, want ...string) string {
 	s.Helper()
 	export, err := s.tallystick("export").Output()
 	testkit.Check(s, err)
-	cmd := s.tallystick("--dir", "none", "verify", "-", "--trust", "state/trust.json", "--policy", "state/policy.yaml", "--format", "json")
+	cmd := s.tallystick("--dir", "none", "verify", "-", "--trust", "state/trust.json", "--format", "json")
 	cmd.Stdin = strings.NewReader(string(export))
 	printed, _ := cmd.Output()
 	var got []string

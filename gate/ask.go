@@ -26,8 +26,9 @@ func (a *attempt) ask(ctx context.Context) (*Permit, error) {
 		a.log.Info("approval needed", "server", a.call.Server, "tool", a.call.Tool, "request", request.ID)
 		a.webhook.announce(request)
 	}
-	if !request.ToolCall.Equal(a.unsigned.ToolCall) || !request.Declaration.Equal(a.unsigned.Declaration) {
-		return nil, a.discard(ctx, request.ID, errors.New("the stored call is not the one that was queued"))
+	asked, err := request.Bind(a.unsigned)
+	if err != nil {
+		return nil, a.discard(ctx, request.ID, err)
 	}
 	// Drop the stored copy, so that a long wait holds the arguments only once.
 	request.Call = a.unsigned
@@ -35,7 +36,7 @@ func (a *attempt) ask(ctx context.Context) (*Permit, error) {
 		return nil, a.waitForAnswer(ctx, request)
 	}
 
-	signed := a.unsigned.Object
+	signed := asked.Object
 	signed.Bridge = request.Answer
 	d := decision{call: signed.Call(), time: time.Now().Unix(), requestID: request.ID}
 	if early := d.call.AuthorizedAt - d.time; early > 0 && early <= maxSkew {

@@ -12,7 +12,6 @@ import (
 	"github.com/tallystick-project/tallystick/internal/approval"
 	"github.com/tallystick-project/tallystick/internal/sqlstore"
 	"github.com/tallystick-project/tallystick/ledger"
-	"github.com/tallystick-project/tallystick/observer"
 	"github.com/tallystick-project/tallystick/policy"
 )
 
@@ -31,17 +30,23 @@ func (g *Gate) Authorize(ctx context.Context, call Call) (*Permit, error) {
 	}
 	defer g.working.Done()
 	call.Server = cmp.Or(call.Server, g.config.Server)
-	if err := call.check(); err != nil {
+	parsed, err := call.parse()
+	if err != nil {
 		return nil, invalid(err)
 	}
-	a := &attempt{Gate: g, call: call, holdUntil: time.Now().Add(call.Hold)}
+	a := &attempt{Gate: g, call: parsed, began: time.Now()}
+	a.holdUntil = a.began.Add(call.Hold)
 	for ctx.Err() == nil {
 		permit, err := a.try(ctx)
-		if _, refused := errors.AsType[*Refusal](err); err == nil || refused {
+		refusal, refused := errors.AsType[*Refusal](err)
+		if refused && refusal.Kind == Pending {
+			a.rememberHeld(ctx)
+		}
+		if err == nil || refused {
 			return permit, err
 		}
 		if !errors.Is(err, errAgain) && ctx.Err() == nil {
-			g.log.Error("call refused", "server", call.Server, "tool", call.Tool, "error", err)
+			g.log.Error("call refused", "server", parsed.Server, "tool", parsed.Tool, "error", err)
 			return nil, unavailable(err)
 		}
 	}
@@ -51,7 +56,8 @@ func (g *Gate) Authorize(ctx context.Context, call Call) (*Permit, error) {
 // An attempt is one call on its way through Authorize.
 type attempt struct {
 	*Gate
-	call        Call
+	call        *parsedCall
+	began       time.Time
 	holdUntil   time.Time
 	standsAlone bool // the round that it seemed to continue cannot carry it
 
@@ -102,7 +108,7 @@ func (a *attempt) try(ctx context.Context) (_ *Permit, err error) {
 	if err != nil {
 		return nil, err
 	}
-	authorization, err := a.settings.verifier().Authorization(d.call.Object, d.time)
+	authorization, err := (&evidence.Verifier{Trust: a.settings.Trust}).Authorization(d.call.Object, d.time)
 	if err != nil {
 		return nil, fmt.Errorf("%v allows the call, but the policy's key cannot: %w", a.rule, err)
 	}
@@ -114,7 +120,7 @@ func (a *attempt) signByRule(answer bridge.Decision) (decision, error) {
 	now := time.Now()
 	terms := bridge.Terms{Decision: answer, AuthorizedAt: now.Unix(), ExpiresAt: now.Add(ruleWindow).Unix()}
 	if a.previous != nil {
-		terms.ID = a.previous.nextID()
+		terms.ID = evidence.NextRoundID(a.previous.ID)
 	}
 	signed, err := a.unsigned.Authorize(a.settings.Authorizer, terms)
 	if err != nil {
@@ -139,39 +145,45 @@ func (a *attempt) spend(ctx context.Context, d decision, authorization *bridge.A
 	if err := a.commit(ctx, d, firstAnswer{ID: authorization.ID()}); err != nil {
 		return nil, err
 	}
-	d.call.Log = &evidence.Log{Time: d.time, Dispatched: true}
 	p := &Permit{gate: a.Gate, call: d.call, policy: a.settings.Policy, rule: a.rule, detached: a.call.Detached}
 	p.first = firstRound{ID: d.call.ID, KeyID: d.call.KeyID, Impact: a.rule.Impact}
 	if a.previous != nil {
 		p.first = a.previous.First
 	}
 	if err := p.begin(ctx); err != nil {
-		return nil, errors.Join(err, p.abandon(Result{Status: Failed}, observer.ErrWithdrawn.Error()))
+		return nil, errors.Join(err, p.recordUnrun())
 	}
 	return p, nil
 }
 
-// commit logs the call. The same commit takes its request from the queue, and
+// commit logs the call, and gives it its Log. The same commit takes its request from the queue, and
 // stores the answer that its key will get from now on.
 func (a *attempt) commit(ctx context.Context, d decision, answer firstAnswer) error {
 	allowed := d.call.Decision == bridge.Allow
-	entry := ledger.Entry{Object: d.call.Object, Time: d.time, Dispatched: allowed, Policy: a.settings.Policy.Hash()}
+	entry := ledger.Entry{Object: d.call.Object, Time: d.time, Dispatched: allowed, Policy: a.settings.Policy}
 	if allowed && a.call.Detached {
 		open := sqlstore.Memo{Key: openMemo(d.call.ID), Value: []byte{}, ExpiresAt: d.time + memoSeconds}
 		entry.Effects = append(entry.Effects, open.Add)
 	}
 	if a.call.Key != "" {
-		memo, err := answer.memo(&a.call, d.time)
+		memo, err := answer.memo(a.call, d.time)
 		if err != nil {
 			return err
 		}
 		entry.Effects = append(entry.Effects, memo.Add)
 	}
+	if a.call.Session != "" {
+		entry.Effects = append(entry.Effects, a.rememberSession())
+	}
 	if d.requestID != "" {
 		entry.Effects = append(entry.Effects, approval.Take(d.requestID))
 	}
 
-	err := a.ledger.Append(ctx, entry)
+	logged, err := a.ledger.Log(ctx, entry)
+	if err == nil {
+		d.call.Log = logged[0].Log
+		return nil
+	}
 	if errors.Is(err, ErrNoRequest) {
 		return errAgain // an identical call took the answer
 	}

@@ -3,11 +3,13 @@ package gate
 import (
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/jcs"
+	"github.com/tallystick-project/tallystick/pic"
 )
 
 // MaxArguments is the most canonical bytes that one call's arguments may take.
@@ -20,18 +22,27 @@ const (
 
 // A Call is what an agent wants to do.
 type Call struct {
-	Server    string // by default the one in Config
-	Tool      string
-	Arguments jcs.Value // an object, as the agent sent it; absent or null is the empty one
-	Intent    string    // the agent's own words, if it gave any
+	Server string // by default the one in Config
+	Tool   string
+	Intent string // the agent's own words, if it gave any
+
+	// RawArguments is the JSON object as the agent sent it. Its member order and its digits are
+	// signed too, and [Permit.RawArguments] gives them back. Absent or null is the empty object.
+	RawArguments []byte
+	// Arguments is for a caller that has no RawArguments. They are signed in canonical form.
+	Arguments jcs.Value
 
 	// InputResponses and RequestState make this a later round of a call. If they
 	// continue one that was suspended, it runs under that one's approval.
 	InputResponses, RequestState jcs.Value
+	RawInputResponses            []byte // is to InputResponses as RawArguments is to Arguments
 
 	// Key, unless empty, gets one answer in a day: a repeat of the call is told
 	// the first answer, and is never given a second permit.
 	Key string
+	// Session, unless empty, names the agent's run. It lets [Gate.ReportUnpermitted] tell
+	// a call that went round the gate from one that began before the gate was put in its way.
+	Session string
 	// Detached says that the result will come through [Gate.Finish] or
 	// [Gate.FinishKey], perhaps in another process.
 	Detached bool
@@ -50,13 +61,51 @@ type Waiting struct {
 	Message   string
 }
 
-// check refuses what cannot be signed.
-func (c *Call) check() error {
-	if c.Arguments.IsZero() || c.Arguments.Kind() == jcs.KindNull {
-		c.Arguments = jcs.Object()
+// A parsedCall is a [Call] that can be signed.
+type parsedCall struct {
+	Call
+	arguments jcs.Exact // without PIC's own
+	proposal  jcs.Value
+	toolCall  jcs.Value
+	digest    func() jcs.Digest // of all that a repeat under its Key must repeat
+}
+
+// parse refuses what cannot be signed.
+func (c Call) parse() (*parsedCall, error) {
+	parsed := &parsedCall{Call: c}
+	var err error
+	if parsed.arguments, parsed.proposal, err = parseArguments(c.RawArguments, c.Arguments); err != nil {
+		return nil, errInexact("arguments", err)
 	}
-	declaration, toolCall := evidence.Context{Server: c.Server, Intent: c.Intent}.Declare(c.toolCall(c.Arguments))
-	for _, signed := range []jcs.Value{toolCall, declaration} {
+	responses := jcs.Exact{Value: c.InputResponses}
+	if c.RawInputResponses != nil {
+		if responses, err = jcs.ParseExact(c.RawInputResponses); err != nil {
+			return nil, errInexact("inputResponses", err)
+		}
+	}
+	parsed.InputResponses = responses.Value
+	parsed.toolCall = evidence.NewToolCall(c.Tool, parsed.arguments, responses, c.RequestState)
+	parsed.digest = sync.OnceValue(func() jcs.Digest { return parsed.toolCall.With("proposal", parsed.proposal).Digest() })
+	// From here on the arguments are held only once.
+	parsed.RawArguments = nil
+	parsed.RawInputResponses = nil
+	parsed.Arguments = jcs.Value{}
+	return parsed, parsed.check()
+}
+
+// errInexact says where in the tool call the fault is.
+func errInexact(member string, err error) error {
+	if fault, ok := errors.AsType[*jcs.Error](err); ok {
+		located := *fault
+		located.Pointer = "/" + member + fault.Pointer
+		err = &located
+	}
+	return fmt.Errorf("it has no exact form to sign: %w", err)
+}
+
+func (c *parsedCall) check() error {
+	declaration, _ := evidence.Context{Server: c.Server, Intent: c.Intent}.Declare(jcs.Value{})
+	for _, signed := range []jcs.Value{c.toolCall, declaration.With("proposal", c.proposal)} {
 		if err := signed.Check(); err != nil {
 			return fmt.Errorf("it has no exact form to sign: %w", err)
 		}
@@ -64,9 +113,9 @@ func (c *Call) check() error {
 	switch {
 	case c.Tool == "":
 		return errors.New("it names no tool")
-	case c.Arguments.Kind() != jcs.KindObject:
+	case c.arguments.Value.Kind() != jcs.KindObject:
 		return errors.New("its arguments must be a JSON object")
-	case c.Arguments.Len()+c.InputResponses.Len()+c.RequestState.Len() > MaxArguments:
+	case c.arguments.Value.Len()+c.proposal.Len()+c.InputResponses.Len()+c.RequestState.Len() > MaxArguments:
 		return fmt.Errorf("its arguments are larger than the limit of %d MiB", MaxArguments>>20)
 	case len(c.Tool) > maxName || len(c.Server) > maxName:
 		return fmt.Errorf("the name of its tool or server is longer than the limit of %d bytes", maxName)
@@ -76,7 +125,15 @@ func (c *Call) check() error {
 	return nil
 }
 
-func (c *Call) toolCall(arguments jcs.Value) jcs.Value {
-	return jcs.Object(jcs.M("name", jcs.String(c.Tool)), jcs.M("arguments", arguments),
-		jcs.M("inputResponses", c.InputResponses), jcs.M("requestState", c.RequestState))
+// parseArguments takes raw or, if that is nil, canonical. It returns the arguments that are for the tool, and the PIC proposal.
+func parseArguments(raw []byte, canonical jcs.Value) (live jcs.Exact, proposal jcs.Value, err error) {
+	if raw != nil {
+		live, proposal, err = pic.SeparateExact(raw)
+	} else {
+		live.Value, proposal = pic.Separate(canonical)
+	}
+	if live.Value.IsZero() || live.Value.Kind() == jcs.KindNull {
+		live.Value = jcs.Object()
+	}
+	return live, proposal, err
 }

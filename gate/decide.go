@@ -12,28 +12,24 @@ import (
 // ProposalArgument is the argument in which a call may bring a PIC proposal.
 const ProposalArgument = pic.ProposalArgument
 
-// liveArguments leaves out those that are PIC's own.
-func liveArguments(arguments jcs.Value) jcs.Value {
-	live, _ := pic.Separate(arguments)
-	return live
-}
-
 // decide finds the call's rule and writes what is to be signed. It returns a
 // denial if that is the decision, whether a rule's or for want of a sound proposal.
 func (a *attempt) decide() (denial *Refusal, err error) {
-	arguments, proposal := pic.Separate(a.call.Arguments)
-	context := evidence.Context{Server: a.call.Server, Intent: a.call.Intent, Proposal: proposal}
+	arguments, proposal := a.call.arguments, a.call.proposal
+	context := a.newContext()
+	context.Proposal = proposal
 	if a.previous != nil {
 		context.Continues = a.previous.First.ID
 	}
 	decide := func() policy.Ruling {
-		draft, _ := context.Declare(jcs.Value{})
-		return a.settings.Policy.Decide(policy.Call{Tool: a.call.Tool, Args: arguments, Declaration: draft})
+		declaration, _ := context.Declare(jcs.Value{})
+		draft := evidence.Object{Declaration: declaration, ToolCall: a.call.toolCall}
+		return a.settings.Policy.Decide(draft.Call().PolicyCall())
 	}
 
 	// The rule comes first, because a proposal is held to its impact.
 	ruling := decide()
-	flaw, err := a.checkProposal(proposal, arguments, ruling.Rule.Impact)
+	flaw, err := a.checkProposal(proposal, arguments.Value, ruling.Rule.Impact)
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +40,7 @@ func (a *attempt) decide() (denial *Refusal, err error) {
 	a.rule = ruling.Rule
 	context.Impact = a.rule.Impact
 	context.Rule = a.rule.Line
-	unsigned, err := evidence.NewCall(context.Declare(a.call.toolCall(arguments)))
+	unsigned, err := evidence.NewCall(context.Declare(a.call.toolCall))
 	if err != nil {
 		return nil, invalid(err)
 	}
@@ -67,6 +63,16 @@ func (a *attempt) decide() (denial *Refusal, err error) {
 		return proposalMissing("PIC's policy"), nil
 	}
 	return nil, err
+}
+
+// newContext returns what the gate can state of the call before it has found its rule.
+func (a *attempt) newContext() evidence.Context {
+	return evidence.Context{
+		Server:     a.call.Server,
+		Intent:     a.call.Intent,
+		Origin:     a.ledger.Origin(),
+		AskedUnder: a.settings.Policy.Hash().String(),
+	}
 }
 
 // checkProposal returns the flaw in a proposal, or nil if it is sound or absent.

@@ -6,11 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/internal/statedir"
+	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/ledger"
 	"github.com/tallystick-project/tallystick/observer"
+	"github.com/tallystick-project/tallystick/policy"
+	"github.com/tallystick-project/tallystick/trust"
 )
 
 // Finish is [Permit.Finish] for a detached call, which any gate on the ledger
@@ -30,12 +33,14 @@ func (g *Gate) Finish(ctx context.Context, authorizationID string, result Result
 		return nil, err
 	}
 
-	settings, _ := g.currentSettings() // the call has run, so a broken file must not keep its result out
-	p := &Permit{gate: g, call: entries[0].Call(), earlier: entries[1:], policy: settings.Policy, detached: true}
+	p := &Permit{gate: g, call: entries[0].Call(), earlier: entries[1:], detached: true}
+	if p.policy, err = g.policyOf(ctx, p.call.Log); err != nil {
+		return nil, err
+	}
 	if p.rule, err = p.policy.Match(p.call.PolicyCall()); err != nil {
 		p.rule = p.policy.Default() // which looks at nothing
 	}
-	watch, err := loadSigned[observer.Watch](ctx, g, settings.Trust, watchMemo(authorizationID))
+	watch, err := loadSigned[observer.Watch](ctx, g, g.currentKeys().Trust, watchMemo(p.call))
 	if err != nil {
 		return nil, err
 	}
@@ -70,21 +75,41 @@ func (g *Gate) Submit(ctx context.Context, observation evidence.Object) (*Verdic
 	if err != nil {
 		return nil, unavailable(err)
 	}
-	call, observations := entries[0], entries[1:]
-	now := time.Now().Unix()
-	if observation, err = checkBound(settings.verifier(), call, observation, now); err != nil {
+	call := entries[0].Call()
+	rules, err := g.policyOf(ctx, call.Log)
+	if err != nil {
+		return nil, unavailable(err)
+	}
+	now := timeAfter(call.Log)
+	if observation, err = checkBound(settings.Trust, call.Object, observation, now); err != nil {
 		return nil, &Refusal{Kind: Invalid, Err: err, Message: fmt.Sprintf("The observation was not logged: %v.", err)}
 	}
-	if !slices.ContainsFunc(observations, func(o evidence.Object) bool { return o.Successor.Equal(observation.Successor) }) {
-		if err := g.ledger.Append(ctx, ledger.Entry{Object: observation, Time: now}); err != nil {
+	if !slices.ContainsFunc(entries, func(o evidence.Object) bool { return o.Successor.Equal(observation.Successor) }) {
+		logged, err := g.ledger.Log(ctx, ledger.Entry{Object: observation, Time: now})
+		if err != nil {
 			return nil, fmt.Errorf("the observation could not be logged: %w", err)
 		}
-		observation.Log = &evidence.Log{Time: now}
-		observations = append(observations, observation)
+		entries = append(entries, logged...)
 	}
-	verdict := newVerdict(settings.verifier(), call, observations)
+	verdict := newVerdict(settings.Trust, rules, slices.Concat(g.earlierRounds(ctx, call), entries))
 	verdict.warn()
 	return verdict, nil
+}
+
+// policyOf returns the policy that judges a logged call, whatever has become of the gate's own since.
+func (g *Gate) policyOf(ctx context.Context, call *evidence.Log) (*policy.Policy, error) {
+	settings, _ := g.currentSettings() // the call has run, so a broken file must not keep its result out
+	if call.Policy == settings.Policy.Hash() {
+		return settings.Policy, nil
+	}
+	logged, err := g.ledger.PolicyOf(ctx, call)
+	if errors.Is(err, ledger.ErrNotFound) && call.Policy == (jcs.Digest{}) {
+		return settings.Policy, nil // as for a verifier with this gate's directory
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading the call's policy: %w", err)
+	}
+	return logged.Parse(statedir.Dir(g.config.Dir).PolicyPath())
 }
 
 // dispatched returns a call that was let through, and then its observations.
@@ -98,12 +123,12 @@ func (g *Gate) dispatched(ctx context.Context, id string) ([]evidence.Object, er
 
 // checkBound returns just the observation in o, if an auditor will find it bound to
 // the call. No entry can be removed, so one that failed would spoil the log for good.
-func checkBound(v *evidence.Verifier, call, o evidence.Object, now int64) (evidence.Object, error) {
-	authorization, err := v.Authorization(call, call.Log.Time)
+func checkBound(store *trust.Store, call, o evidence.Object, now int64) (evidence.Object, error) {
+	authorization, err := (&evidence.Verifier{Trust: store}).Authorization(call, call.Log.Time)
 	if err != nil {
 		return evidence.Object{}, err
 	}
-	successor, err := authorization.VerifySuccessor(v.Trust, o.Successor, o.After)
+	successor, err := authorization.VerifySuccessor(store, o.Successor, o.After)
 	if err != nil {
 		return evidence.Object{}, err
 	}

@@ -21,7 +21,6 @@ import (
 	"github.com/tallystick-project/tallystick/internal/testkit"
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/ledger"
-	"github.com/tallystick-project/tallystick/policy"
 	"github.com/tallystick-project/tallystick/trust"
 )
 
@@ -49,9 +48,14 @@ type fixture struct {
 	logs     syncBuffer
 }
 
-func newFixture(t testing.TB, config gate.Config) *fixture {
-	f := &fixture{t: t, dir: statedir.Dir(filepath.Join(t.TempDir(), "state")), location: config.Ledger}
-	testkit.Check(t, f.dir.Create(statedir.Setup{Policy: []byte(rules), Person: "approver"}))
+func newFixture(t testing.TB, config gate.Config) *fixture { return fixtureIn(t, t.TempDir(), config) }
+
+// fixtureIn makes the state directory in parent, unless it is there already.
+func fixtureIn(t testing.TB, parent string, config gate.Config) *fixture {
+	f := &fixture{t: t, dir: statedir.Dir(filepath.Join(parent, "state")), location: config.Ledger}
+	if _, err := os.Stat(string(f.dir)); err != nil {
+		testkit.Check(t, f.dir.Create(statedir.Setup{Policy: []byte(rules), Person: "approver"}))
+	}
 	if f.location == "" {
 		f.location = f.dir.LedgerPath()
 	}
@@ -204,11 +208,9 @@ func (f *fixture) hold(ctx context.Context, c gate.Call, patience time.Duration)
 // audit verifies the whole ledger, and requires these verdicts of its calls.
 func (f *fixture) audit(verdicts ...string) []*evidence.Result {
 	f.t.Helper()
-	p, err := statedir.ReadPolicy(f.dir.PolicyPath(), policy.Parse)
-	testkit.Check(f.t, err)
 	var results []*evidence.Result
 	var got []string
-	summary, err := f.person.Ledger.Verify(f.t.Context(), &evidence.Verifier{Trust: f.store(), Policy: p}, func(r *evidence.Result) error {
+	summary, err := f.person.Ledger.Verify(f.t.Context(), &evidence.Verifier{Trust: f.store()}, func(r *evidence.Result) error {
 		results, got = append(results, r), append(got, string(r.Reason))
 		return nil
 	})
@@ -221,7 +223,7 @@ func (f *fixture) audit(verdicts ...string) []*evidence.Result {
 
 // The reasons that audit meets most.
 const (
-	ran        = "observer-not-independent" // and the gate logged its result
+	ran        = "predicate-absent" // and the gate logged its result
 	unobserved = "successor-absent"
 	blocked    = "authorization-denied"
 )

@@ -17,6 +17,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"path/filepath"
 	"sync"
@@ -26,6 +27,7 @@ import (
 	"github.com/tallystick-project/tallystick/internal/approval"
 	"github.com/tallystick-project/tallystick/ledger"
 	"github.com/tallystick-project/tallystick/observer"
+	"github.com/tallystick-project/tallystick/policy"
 )
 
 // DefaultRequestTTL is how long a request waits for a person, unless [Config] says otherwise.
@@ -75,8 +77,9 @@ type Gate struct {
 	close   func() error
 }
 
-// New starts a gate whose settings never change. Unless New fails, the ledger closes with the gate.
-func New(w *ledger.Writer, settings Settings, config Config) (*Gate, error) {
+// New starts a gate whose settings never change. It migrates a ledger of format 1.
+// Unless New fails, the ledger closes with the gate.
+func New(ctx context.Context, w *ledger.Writer, settings Settings, config Config) (*Gate, error) {
 	config.RequestTTL = cmp.Or(config.RequestTTL, DefaultRequestTTL)
 	if config.RequestTTL < time.Second {
 		return nil, errors.New("a request must wait for at least a second")
@@ -104,6 +107,9 @@ func New(w *ledger.Writer, settings Settings, config Config) (*Gate, error) {
 	var err error
 	if g.webhook, err = newWebhook(config.Webhook, g.log); err != nil {
 		return nil, err
+	}
+	if err := w.Migrate(ctx, settings.Policy); err != nil {
+		return nil, fmt.Errorf("ledger %s: %w", w, err)
 	}
 	g.life, g.end = context.WithCancelCause(context.Background())
 	g.close = sync.OnceValue(g.shutDown)
@@ -175,13 +181,14 @@ func (g *Gate) Ready(ctx context.Context) error {
 	return g.ledger.Ping(ctx)
 }
 
-// Verifier returns a new verifier with the current trust store and policy.
+// Verifier returns a new verifier with the current trust store. The current policy
+// gives their predicates only to calls that have no logged policy.
 func (g *Gate) Verifier() (*evidence.Verifier, error) {
 	settings, err := g.currentSettings()
 	if err != nil {
 		return nil, err
 	}
-	return &evidence.Verifier{Trust: settings.Trust, Policy: settings.Policy}, nil
+	return &evidence.Verifier{Trust: settings.Trust, Fallback: func() (*policy.Policy, error) { return settings.Policy, nil }}, nil
 }
 
 // Ledger returns the ledger, for reading. It closes with the gate.

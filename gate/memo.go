@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/internal/sqlstore"
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/ledger"
@@ -19,12 +20,23 @@ import (
 const memoSeconds = 24 * 60 * 60
 
 // The names of the gate's memos in the ledger.
-func keyMemo(server, key string) string { return fmt.Sprintf("key %q %q", server, key) }
-func openMemo(id string) string         { return "open " + id }
-func watchMemo(id string) string        { return "watch " + id }
+func keyMemo(server, key string) string         { return fmt.Sprintf("key %q %q", server, key) }
+func openMemo(id string) string                 { return "open " + id }
+func ranMemo(id string) string                  { return "ran " + id }
+func heldMemo(server, key string) string        { return fmt.Sprintf("held %q %q", server, key) }
+func sessionMemo(server, session string) string { return fmt.Sprintf("session %q %q", server, session) }
 
-func roundMemo(server, tool string, arguments, state jcs.Value) string {
-	return fmt.Sprintf("round %q %q %v %v", server, tool, arguments.Digest(), state.Digest())
+// watchMemo has the policy's digest in it. So a gate that finds the memo signed may run that policy's probe,
+// although it has read the policy from the database.
+func watchMemo(call *evidence.Call) string {
+	if call.Log.IsFormat1() {
+		return "watch " + call.ID
+	}
+	return fmt.Sprintf("watch %s %v", call.ID, call.Log.Policy)
+}
+
+func roundMemo(server, tool string, arguments jcs.Exact, state jcs.Value) string {
+	return fmt.Sprintf("round %q %q %v %v%s", server, tool, arguments.Value.Digest(), state.Digest(), arguments.Spelling)
 }
 
 // A firstAnswer is what a [Call.Key] was told. It can only ever refuse a call.
@@ -35,8 +47,8 @@ type firstAnswer struct {
 	Code   string     `json:"code,omitzero"`
 }
 
-func (f firstAnswer) memo(call *Call, now int64) (sqlstore.Memo, error) {
-	f.Call = call.toolCall(call.Arguments).Digest()
+func (f firstAnswer) memo(call *parsedCall, now int64) (sqlstore.Memo, error) {
+	f.Call = call.digest()
 	value, err := json.Marshal(f)
 	return sqlstore.Memo{Key: keyMemo(call.Server, call.Key), Value: value, ExpiresAt: now + memoSeconds}, err
 }
@@ -60,7 +72,7 @@ func (a *attempt) checkKey(ctx context.Context) error {
 		return nil
 	case err != nil:
 		return err
-	case first.Call != a.call.toolCall(a.call.Arguments).Digest():
+	case first.Call != a.call.digest():
 		return invalid(ErrKeyReused)
 	case first.Denial != "":
 		return &Refusal{Kind: Denied, Repeat: true, AuthorizationID: first.ID, Code: first.Code, Message: first.Denial}

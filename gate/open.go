@@ -44,7 +44,7 @@ func Open(ctx context.Context, config Config) (*Gate, error) {
 	if err != nil {
 		return nil, err
 	}
-	g, err := New(followed.ledger, settings, config)
+	g, err := New(ctx, followed.ledger, settings, config)
 	if err != nil {
 		return nil, errors.Join(err, followed.ledger.Close())
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/tallystick-project/tallystick/ledger"
 	"github.com/tallystick-project/tallystick/observer"
 	"github.com/tallystick-project/tallystick/policy"
+	"github.com/tallystick-project/tallystick/trust"
 )
 
 // Why a result is not taken.
@@ -31,6 +32,7 @@ type Permit struct {
 	first    firstRound
 	policy   *policy.Policy
 	rule     *policy.Rule
+	trust    *trust.Store // as it was when the result was logged
 	watch    observer.Watch
 	earlier  []evidence.Object // outside observations that were logged before the result
 	detached bool
@@ -40,7 +42,13 @@ type Permit struct {
 // ID returns the authorization_id.
 func (p *Permit) ID() string { return p.call.ID }
 
-// Arguments returns the signed arguments. Give the tool exactly these.
+// RawArguments returns the signed arguments, in the agent's member order and digits. Give the tool exactly these.
+func (p *Permit) RawArguments() []byte { return p.call.Raw("arguments") }
+
+// RawInputResponses is like [Permit.RawArguments] for a later round's answers.
+func (p *Permit) RawInputResponses() []byte { return p.call.Raw("inputResponses") }
+
+// Arguments returns the signed arguments in canonical form, which is exact for a call that was made with [Call.Arguments].
 func (p *Permit) Arguments() jcs.Value { return p.call.Arguments }
 
 // Evidence returns the signed call.
@@ -61,7 +69,7 @@ func (p *Permit) begin(ctx context.Context) error {
 		stop()
 	}
 	if p.rule.Observe != nil && p.detached {
-		if err := storeSigned(ctx, g, watchMemo(p.call.ID), p.watch, p.call.Log.Time+memoSeconds); err != nil {
+		if err := storeSigned(ctx, g, watchMemo(p.call), p.watch, p.call.Log.Time+memoSeconds); err != nil {
 			g.log.Warn("the call's effect cannot be checked", "authorization_id", p.call.ID, "error", err)
 		}
 	}
@@ -106,20 +114,22 @@ func (p *Permit) Finish(ctx context.Context, result Result) (*Verdict, error) {
 	g := p.gate
 	defer g.working.Done()
 
-	report := g.watcher.End(g.life, p.rule, p.Evidence(), p.watch, result.observation(p.call.ToolCall))
+	report := g.watcher.End(g.life, p.rule, p.Evidence(), p.watch, result.observation(p.call))
 	if result.Status == Unknown && result.Content == nil && p.contradicts(report) {
 		cause := jcs.String("the tool gave no answer, so its effect may be yet to come")
 		report = observer.Report{Own: report.Own.With("probe_error", cause)}
 	}
-	verifier, observations, err := p.record(context.WithoutCancel(ctx), report)
+	ctx = context.WithoutCancel(ctx)
+	observations, err := p.record(ctx, report)
 	if err != nil {
 		return nil, err
 	}
-	verdict := newVerdict(verifier, p.call.Object, slices.Concat(p.earlier, observations))
+	entries := slices.Concat(g.earlierRounds(ctx, p.call), []evidence.Object{p.call.Object}, p.earlier, observations)
+	verdict := newVerdict(p.trust, p.policy, entries)
 	if p.rule.Expect != nil || p.rule.Observe != nil || result.Executed != nil {
 		verdict.warn()
-		if r := verdict.Result(); !r.Verdict().Passed() {
-			g.log.Warn("call "+r.Verdict().String(), "tool", r.Tool, "authorization_id", p.call.ID, "reason", r.Reason)
+		if r := verdict.Result(); !r.Verdict.Passed() {
+			g.log.Warn("call "+r.Verdict.String(), "tool", r.Tool, "authorization_id", p.call.ID, "reason", r.Reason)
 		}
 	}
 	return verdict, nil
@@ -143,74 +153,61 @@ func (p *Permit) abandon(result Result, why string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second) // for a remote observer
 	p.gate.watcher.Cancel(ctx, p.rule, p.Evidence(), p.watch)
 	cancel()
-	own := result.observation(p.call.ToolCall)
+	own := result.observation(p.call)
 	if p.rule.Expect != nil || p.rule.Observe != nil {
 		own = own.With("probe_error", jcs.String(why)) // or a predicate might call it contradicted
 	}
-	_, _, err := p.record(context.Background(), observer.Report{Own: own})
+	_, err := p.record(context.Background(), observer.Report{Own: own})
+	return err
+}
+
+// recordUnrun logs a call that was withdrawn before it was handed to its tool.
+func (p *Permit) recordUnrun() error {
+	ctx := context.Background()
+	report := p.gate.watcher.EndUnrun(ctx, p.rule, p.Evidence(), p.watch, Result{Status: Failed}.observation(p.call))
+	_, err := p.record(ctx, report)
 	return err
 }
 
 // record signs the gate's observation, and logs it with an independent observer's if that is sound.
-func (p *Permit) record(ctx context.Context, report observer.Report) (*evidence.Verifier, []evidence.Object, error) {
+func (p *Permit) record(ctx context.Context, report observer.Report) ([]evidence.Object, error) {
 	g := p.gate
-	settings := g.currentKeys()
-	settings.Policy = p.policy
-	verifier := settings.verifier()
-	now := time.Now().Unix()
-	var observations []evidence.Object
+	keys := g.currentKeys()
+	p.trust = keys.Trust
+	now := timeAfter(p.call.Log)
+	var entries []ledger.Entry
 	if report.Remote != nil {
-		remote, err := checkBound(verifier, p.call.Object, *report.Remote, now)
+		remote, err := checkBound(keys.Trust, p.call.Object, *report.Remote, now)
 		if err == nil {
-			observations = append(observations, remote)
+			// The observer goes by the gate's clock as it was when asked, and that may have stepped back since.
+			now = max(now, min(remote.Observation().ObservedAt, now+maxClockStep))
+			entries = append(entries, ledger.Entry{Object: remote, Time: now})
 		} else {
 			report.Own = report.Own.With("probe_error", jcs.String("the observer's answer was refused: "+err.Error()))
 		}
 	}
-	own, err := evidence.Observe(settings.Observer, p.call.ID, report.Own, now)
+	var logged []evidence.Object
+	own, err := evidence.Observe(keys.Observer, p.call.ID, report.Own, now)
 	if err == nil {
-		observations = slices.Insert(observations, 0, own)
-		entries := make([]ledger.Entry, len(observations))
-		for i := range observations {
-			entries[i] = ledger.Entry{Object: observations[i], Time: now}
-			observations[i].Log = &evidence.Log{Time: now}
-		}
+		entries = slices.Insert(entries, 0, ledger.Entry{Object: own, Time: now})
 		if p.detached {
 			entries[0].Effects = []sqlstore.Effect{sqlstore.Memo{Key: openMemo(p.call.ID)}.Remove}
 		}
-		err = g.ledger.Append(ctx, entries...)
+		logged, err = g.ledger.Log(ctx, entries...)
 	}
 	if errors.Is(err, ledger.ErrNotFound) {
-		return nil, nil, ErrFinished
+		return nil, ErrFinished
 	}
 	if err != nil {
 		g.log.Error("result not logged", "authorization_id", p.call.ID, "error", err)
-		return nil, nil, fmt.Errorf("the call's result could not be logged: %w", err)
+		return nil, fmt.Errorf("the call's result could not be logged: %w", err)
 	}
-	return verifier, observations, nil
+	return logged, nil
 }
 
-// Do runs tool if the call is allowed, and logs what came of it. The error is
-// Authorize's, the tool's, or else Finish's. The tool's answer is returned in any case.
-func (g *Gate) Do(
-	ctx context.Context, call Call, tool func(ctx context.Context, arguments jcs.Value) ([]byte, error),
-) (content []byte, verdict *Verdict, err error) {
-	permit, err := g.Authorize(ctx, call)
-	if err != nil {
-		return nil, nil, err
-	}
-	status := Unknown // which is what a panic leaves
-	defer func() {
-		var unlogged error
-		verdict, unlogged = permit.Finish(ctx, Result{Status: status, Content: content})
-		err = cmp.Or(err, unlogged)
-	}()
-	content, err = tool(ctx, permit.Arguments())
-	switch {
-	case err == nil:
-		status = Succeeded
-	case !errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded):
-		status = Failed
-	}
-	return content, nil, err
-}
+// maxClockStep is how many seconds a remote observation may move the time at which it is logged.
+const maxClockStep = 30
+
+// timeAfter returns the time, but none before a call was logged. An observation that seemed to
+// precede its call, because the clock had stepped back, would establish and contradict nothing.
+func timeAfter(call *evidence.Log) int64 { return max(time.Now().Unix(), call.Time) }

@@ -2,12 +2,14 @@ package gate
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
-	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/jcs"
+	"github.com/tallystick-project/tallystick/policy"
+	"github.com/tallystick-project/tallystick/trust"
 )
 
 // A Status is a tool's own word on a call.
@@ -29,12 +31,50 @@ type Result struct {
 	// Executed, unless nil, is the call as it really ran. If that is not the one
 	// that was authorized, verification reports a mismatch.
 	Executed *Executed
+
+	inputRequired bool
 }
 
 // Executed is a call as its tool received it.
 type Executed struct {
-	Tool      string
-	Arguments jcs.Value
+	Tool string
+	// One or the other, as in [Call].
+	RawArguments []byte
+	Arguments    jcs.Value
+}
+
+// digest returns the digest that the call's tool call would have, had this been authorized.
+func (e *Executed) digest(call *evidence.Call) jcs.Digest {
+	arguments, _, err := parseArguments(e.RawArguments, e.Arguments)
+	if err != nil {
+		return jcs.Sum(nil) // which no authorization holds
+	}
+	ran := call.ToolCall.With("name", jcs.String(e.Tool)).With("arguments", arguments.Value)
+	// In format 1 the spelling was not signed. And an agent that reports a call may list its arguments
+	// in another order than it asked in; order counts only within them.
+	if call.Origin != "" && !sameArguments(arguments, call.Exact("arguments")) {
+		spelled := evidence.NewToolCall(e.Tool, arguments, call.Exact("inputResponses"), jcs.Value{})
+		ran = ran.With("spelling", spelled.Get("spelling"))
+	}
+	return jcs.Sum(ran.AppendTo(nil))
+}
+
+// sameArguments reports whether two objects have the same members, each with the same spelling.
+func sameArguments(a, b jcs.Exact) bool {
+	if a.Spelling == b.Spelling {
+		return a.Value.Equal(b.Value)
+	}
+	textByName := func(object jcs.Exact) map[string]string {
+		raw, _ := object.AppendJSON(nil) // what cannot be written has no members
+		members, _ := jcs.Split(raw)
+		texts := map[string]string{}
+		for _, m := range members {
+			texts[m.Name] = string(m.Raw)
+		}
+		return texts
+	}
+	texts := textByName(a)
+	return len(texts) > 0 && maps.Equal(texts, textByName(b))
 }
 
 func (r Result) check() error {
@@ -46,8 +86,8 @@ func (r Result) check() error {
 }
 
 // observation is what the gate has seen for itself.
-func (r Result) observation(toolCall jcs.Value) jcs.Value {
-	var digest, executed jcs.Value
+func (r Result) observation(call *evidence.Call) jcs.Value {
+	var digest, executed, inputRequired jcs.Value
 	if r.Content != nil {
 		if canonical, err := jcs.Parse(r.Content); err == nil {
 			digest = canonical.Digest().Value()
@@ -55,13 +95,15 @@ func (r Result) observation(toolCall jcs.Value) jcs.Value {
 			digest = jcs.String(jcs.Sum(r.Content).String())
 		}
 	}
-	if e := r.Executed; e != nil {
-		// A call with no canonical form has the digest of no bytes, which no authorization holds.
-		ran := toolCall.With("name", jcs.String(e.Tool)).With("arguments", liveArguments(e.Arguments))
-		executed = jcs.String(jcs.Sum(ran.AppendTo(nil)).String())
+	if r.Executed != nil {
+		executed = jcs.String(r.Executed.digest(call).String())
+	}
+	if r.inputRequired {
+		inputRequired = jcs.Bool(true)
 	}
 	return jcs.Object(
-		jcs.M("result", jcs.Object(jcs.M("status", jcs.String(string(r.Status))), jcs.M("digest", digest))),
+		jcs.M("result", jcs.Object(
+			jcs.M("status", jcs.String(string(r.Status))), jcs.M("digest", digest), jcs.M("input_required", inputRequired))),
 		jcs.M("executed_call_digest", executed))
 }
 
@@ -75,18 +117,20 @@ type Verdict struct {
 // Result verifies the call and its observations, the first time that it is called.
 func (v *Verdict) Result() *evidence.Result { return v.judge() }
 
-func newVerdict(verifier *evidence.Verifier, call evidence.Object, observations []evidence.Object) *Verdict {
-	return &Verdict{judge: sync.OnceValue(func() *evidence.Result { return verifier.Judge(call, observations...) })}
+// newVerdict takes the entries of a call's rounds, and the policy that the last was logged under.
+func newVerdict(store *trust.Store, logged *policy.Policy, entries []evidence.Object) *Verdict {
+	verifier := &evidence.Verifier{Trust: store}
+	return &Verdict{judge: sync.OnceValue(func() *evidence.Result { return verifier.JudgeLogged(logged, entries) })}
 }
 
 // warn sets the notice.
 func (v *Verdict) warn() {
 	r := v.Result()
 	switch {
-	case r.Outcome == bridge.Contradicted:
+	case r.Verdict == evidence.VerdictContradicted:
 		v.Notice = "Tallystick checked this call's effect, and it is contradicted: " + r.Message +
 			". Do not report the call as done; tell the user."
-	case r.Verdict() == evidence.VerdictMismatch:
+	case r.Verdict == evidence.VerdictMismatch:
 		v.Notice = "Tallystick recorded a mismatch: " + r.Message + ". Tell the user."
 	}
 }

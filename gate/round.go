@@ -4,8 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/google/uuid"
-
+	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/internal/approval"
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/trust"
@@ -37,25 +36,26 @@ func (p *Permit) Suspend(ctx context.Context, requestState jcs.Value, content []
 		return err
 	}
 	defer p.gate.working.Done()
-	err := p.abandon(Result{Status: Unknown, Content: content}, "the tool asked for input, so this round has no outcome")
-	if err != nil {
+	own := Result{Status: Unknown, Content: content, inputRequired: true}.observation(p.call)
+	report := p.gate.watcher.EndAtOnce(p.gate.life, p.rule, p.Evidence(), p.watch, own)
+	if _, err := p.record(context.WithoutCancel(ctx), report); err != nil {
 		return err
 	}
 	if err := requestState.Check(); err != nil {
 		return err
 	}
 	suspended := round{ID: p.call.ID, First: p.first, ExpiresAt: time.Now().Add(roundWindow).Unix()}
-	name := roundMemo(p.call.Server, p.call.Tool, p.call.Arguments, requestState)
+	name := roundMemo(p.call.Server, p.call.Tool, p.call.Exact("arguments"), requestState)
 	return storeSigned(ctx, p.gate, name, suspended, suspended.ExpiresAt)
 }
 
 // findRound returns the suspended round that the call continues, or nil.
 func (a *attempt) findRound(ctx context.Context) (*round, error) {
-	c := &a.call
+	c := a.call
 	if a.standsAlone || c.InputResponses.IsZero() && c.RequestState.IsZero() {
 		return nil, nil
 	}
-	name := roundMemo(c.Server, c.Tool, liveArguments(c.Arguments), c.RequestState)
+	name := roundMemo(c.Server, c.Tool, c.arguments, c.RequestState)
 	r, err := loadSigned[round](ctx, a.Gate, a.settings.Trust, name)
 	if r == nil || r.ExpiresAt <= time.Now().Unix() {
 		return nil, err
@@ -63,10 +63,17 @@ func (a *attempt) findRound(ctx context.Context) (*round, error) {
 	return r, nil
 }
 
-// nextID returns the authorization_id of the next round. As it follows from this
-// round's, the ledger's refusal of a spent id lets a round be continued only once.
-func (r *round) nextID() string {
-	return uuid.NewSHA1(uuid.NameSpaceURL, []byte("tallystick:round:"+r.ID)).String()
+// earlierRounds returns the entries of the rounds that a call continues, in order.
+func (g *Gate) earlierRounds(ctx context.Context, call *evidence.Call) (entries []evidence.Object) {
+	for id := call.Continues; id != "" && id != call.ID; id = evidence.NextRoundID(id) {
+		round, err := g.ledger.Entries(ctx, id)
+		if err != nil {
+			g.log.Warn("an earlier round cannot be read", "authorization_id", id, "error", err)
+			return nil
+		}
+		entries = append(entries, round...)
+	}
+	return entries
 }
 
 // mayContinue reports whether a person, who could still approve the call as it

@@ -75,5 +75,5 @@ func TestSuspendedRoundIsNotContradictedAndFreesItsTarget(t *testing.T) {
 	permit := f.permitted(f.suspend(f.permitted(c), "s1"))
 	write(t, c, "hello")
 	f.finish(permit)
-	f.audit("predicate-undecidable", "predicate-satisfied")
+	f.audit("predicate-satisfied", "predicate-satisfied")
 }

@@ -24,7 +24,7 @@ func TestSealing(t *testing.T) {
 
 // sealer returns a gate that seals the ledger only when it is closed.
 func sealer(t *testing.T, w *ledger.Writer) *gate.Gate {
-	g, err := gate.New(w, gate.Settings{
+	g, err := gate.New(t.Context(), w, gate.Settings{
 		Policy:     testkit.Must(policy.Parse("policy.yaml", []byte("default: deny"))),
 		Trust:      ledgertest.Trusted,
 		Executor:   ledgertest.GateKey,
@@ -38,13 +38,21 @@ func testSealOnce(t *testing.T, fresh ledgertest.Place) {
 	location, ctx := fresh(t), t.Context()
 	crashed := ledgertest.NewWriter(t, location)
 	policies := map[string]jcs.Digest{}
+	var versions []*policy.Policy
+	for _, decision := range []string{"allow", "ask"} {
+		text := "rules: [{tool: write_file, impact: write, decision: " + decision + "}]"
+		versions = append(versions, testkit.Must(policy.Parse("policy.yaml", []byte(text))))
+	}
 	var entries []ledger.Entry
 	for i := range 1010 { // more than one commit of records covers
 		e := ledgertest.Allowed(fmt.Sprint(i))
-		e.Policy = jcs.Digest{byte(i % 2)}
-		policies[fmt.Sprint(i)], entries = e.Policy, append(entries, e)
+		e.Policy = versions[i%2]
+		policies[fmt.Sprint(i)] = e.Policy.Hash()
+		entries = append(entries, e)
 	}
-	entries = append(entries, ledgertest.Observed("0"), ledgertest.Decided(ledgertest.Unsigned("rm", "/"), "blocked", "deny", ledgertest.Then))
+	denied := ledgertest.Decided(ledgertest.Unsigned("rm", "/"), "blocked", "deny", ledgertest.Then)
+	denied.Policy = versions[0]
+	entries = append(entries, ledgertest.Observed("0"), denied)
 	testkit.Check(t, crashed.Append(ctx, entries...))
 
 	var group sync.WaitGroup

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/pic"
 	"github.com/tallystick-project/tallystick/policy"
 	"github.com/tallystick-project/tallystick/trust"
@@ -45,10 +44,6 @@ func (s Settings) check() error {
 		}
 	}
 	return nil
-}
-
-func (s Settings) verifier() *evidence.Verifier {
-	return &evidence.Verifier{Trust: s.Trust, Policy: s.Policy, Executor: s.Executor.Identity()}
 }
 
 // currentSettings returns the settings of this moment. With an error, it returns the last that were good.

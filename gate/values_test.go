@@ -49,7 +49,7 @@ func TestGateFromValuesNeedsNoDirectory(t *testing.T) {
 	t.Setenv("TALLYSTICK_DIR", filepath.Join(t.TempDir(), "absent"))
 	settings := settingsFromValues(t)
 	w := newWriter(t, settings)
-	g, err := gate.New(w, settings, gate.Config{})
+	g, err := gate.New(t.Context(), w, settings, gate.Config{})
 	testkit.Check(t, err)
 	_, verdict, err := g.Do(t.Context(), call("read", `{}`), func(context.Context, jcs.Value) ([]byte, error) { return nil, nil })
 	testkit.Check(t, err)
@@ -76,7 +76,7 @@ func TestGateFromValuesRefusesSignersThatWouldSpoilTheLog(t *testing.T) {
 		settings := settingsFromValues(t)
 		w := newWriter(t, settings)
 		spoil(&settings)
-		_, err := gate.New(w, settings, gate.Config{})
+		_, err := gate.New(t.Context(), w, settings, gate.Config{})
 		contains(t, fmt.Sprint(err), want)
 	}
 }

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -98,7 +99,7 @@ func (l *Ledger) matches(ctx context.Context, f Filter, start, end int64) (calls
 			break
 		}
 		if f.Search != "" {
-			o, err := l.entry(ctx, c.Cursor-1)
+			o, err := readEntry(ctx, l.db.Reader, c.Cursor-1)
 			if err == nil && !mentions(o, f.Search) {
 				continue
 			}
@@ -124,30 +125,22 @@ func mentions(o evidence.Object, text string) bool {
 
 // Entries returns a call and its observations in the order logged, unverified, or ErrNotFound.
 func (l *Ledger) Entries(ctx context.Context, id string) ([]evidence.Object, error) {
-	rows, err := l.db.RowsOf(ctx, id)
+	var entries []evidence.Object
+	err := l.db.VisitID(ctx, id, func(row *sqlstore.Row) error {
+		o, err := parseRow(row)
+		entries = append(entries, o)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
-	if rows == nil {
+	if entries == nil {
 		return nil, errNoCall(id)
 	}
-	entries := make([]evidence.Object, len(rows))
-	for i, row := range rows {
-		if entries[i], err = parseEntry(row.Object); err != nil {
-			return nil, err
-		}
-	}
+	slices.SortFunc(entries, func(a, b evidence.Object) int { return cmp.Compare(a.Log.Index, b.Log.Index) })
 	return entries, nil
 }
 
 func errNoCall(id string) error {
-	return fmt.Errorf("call %q is %w", sqlstore.Label(id, sqlstore.MaxLabel), ErrNotFound)
-}
-
-func (l *Ledger) entry(ctx context.Context, index int64) (evidence.Object, error) {
-	object, err := l.db.Object(ctx, index)
-	if err != nil {
-		return evidence.Object{}, err
-	}
-	return parseEntry(object)
+	return fmt.Errorf("call %q is %w", evidence.Label(id, evidence.MaxLabel), ErrNotFound)
 }

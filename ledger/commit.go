@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/internal/sqlstore"
 )
 
@@ -40,7 +41,7 @@ func (w *Writer) takeBatch() []*job {
 	for jobs < len(w.waiting) && entries < maxBatch && bytes < maxBatchBytes {
 		for _, d := range w.waiting[jobs].drafts {
 			entries++
-			bytes += d.object.Size()
+			bytes += len(d.content)
 		}
 		jobs++
 	}
@@ -94,20 +95,37 @@ func (w *Writer) extend(ctx context.Context, tx *sqlstore.Tx, batch []*job) (tre
 	if err := k.checkExecutor(); err != nil {
 		return tree{}, err
 	}
-	t, err := w.tree.advance(tx.Head, k.store, tx.Hashes(ctx))
+	if err := tx.Migrate(ctx); err != nil {
+		return tree{}, err
+	}
+	t, err := w.tree.advance(ctx, tx.Reader, tx.Head, k.store)
 	if err != nil {
 		return tree{}, err
 	}
 	w.tree = t
 	rows := make([]sqlstore.Row, 0, len(batch))
+	policies := policyLog{tx: tx, committed: w.loggedPolicies}
 	for _, j := range batch {
 		for _, effect := range j.effects {
 			if err := effect(ctx, tx); err != nil {
 				return tree{}, err
 			}
 		}
-		for i := range j.drafts {
-			rows = append(rows, j.drafts[i].place(&t))
+		if j.cover != nil && t.endsInFormat1 {
+			rows = append(rows, policies.add(&t, j.cover, time.Now().Unix()))
+		}
+		for _, d := range j.drafts {
+			lacking, err := policies.lacks(ctx, d)
+			if err != nil {
+				return tree{}, err
+			}
+			if lacking {
+				rows = append(rows, policies.add(&t, d.policy, d.log.Time))
+			}
+			if d.log.Kind == evidence.KindCall {
+				d.log.Executor = evidence.Label(k.executor.Identity(), evidence.MaxLabel)
+			}
+			rows = append(rows, t.add(d))
 		}
 	}
 	if len(rows) == 0 {

@@ -4,11 +4,10 @@ import (
 	"errors"
 	"fmt"
 
-	"golang.org/x/mod/sumdb/tlog"
-
 	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/internal/sqlstore"
 	"github.com/tallystick-project/tallystick/jcs"
+	"github.com/tallystick-project/tallystick/policy"
 )
 
 // An Entry is an object to log.
@@ -16,7 +15,9 @@ type Entry struct {
 	Object     evidence.Object // a call, an observation or a record
 	Time       int64           // when the caller verified it, which is when an auditor will
 	Dispatched bool            // whether the call is to run
-	Policy     jcs.Digest      // the policy that decided the call, for its TRACE record
+	// Policy decided the call, and will judge it for good. If the log lacks its text, that is
+	// logged first. It may be nil only while the log has no policy.
+	Policy *policy.Policy
 
 	// Effects commit together with the entry, or not at all. A gate uses one to take an approval from the queue.
 	Effects []sqlstore.Effect
@@ -24,66 +25,47 @@ type Entry struct {
 
 // A draft is an entry that lacks only its place in the log.
 type draft struct {
-	object evidence.Object
-	leaf   tlog.Hash
-	row    sqlstore.Row
+	log     *evidence.Log
+	content []byte
+	policy  *policy.Policy // which must be logged before it
 }
 
 // newDraft does all that can be done before the ledger is locked.
-func newDraft(o evidence.Object, policy []byte) (draft, error) {
-	row := sqlstore.Row{Time: o.Log.Time, Dispatched: o.Log.Dispatched}
-	if o.IsCall() {
-		call := o.Call()
-		row.ID = call.ID
-		row.Spends = 1
-		row.Policy = policy
-		row.Decision = sqlstore.Label(string(call.Decision), sqlstore.MaxLabel)
-		row.Tool = sqlstore.Label(call.Tool, sqlstore.MaxLabel)
-		row.Server = sqlstore.Label(call.Server, sqlstore.MaxLabel)
-	} else {
-		row.ID = o.AuthorizationID()
-	}
-	if err := checkLoggable(o, row.ID); err != nil {
+func newDraft(e Entry) (draft, error) {
+	if err := e.checkLoggable(); err != nil {
 		return draft{}, fmt.Errorf("the entry cannot be logged: %w", err)
 	}
-	return draft{object: o, leaf: o.Leaf(), row: row}, nil
+	log, content := e.Object.NewLog()
+	log.Time = e.Time
+	log.Dispatched = e.Dispatched
+	if e.Policy != nil {
+		log.Policy = e.Policy.Hash()
+	}
+	return draft{log: log, content: content, policy: e.Policy}, nil
+}
+
+func newPolicyDraft(p *policy.Policy, at int64, coversFormat1 bool) draft {
+	log, content := evidence.NewPolicy(p, coversFormat1).NewLog()
+	log.Time = at
+	log.Policy = p.Hash()
+	return draft{log: log, content: content}
 }
 
 // checkLoggable refuses what could never be read back, since no entry can be removed.
-func checkLoggable(o evidence.Object, id string) error {
+func (e Entry) checkLoggable() error {
+	o := e.Object
+	o.Log = nil
+	id := o.AuthorizationID()
 	hasID := o.IsCall() || o.IsObservation()
 	switch {
-	case o.Checkpoint != "" || hasID == o.IsRecord():
+	case o.Checkpoint != "" || o.IsPolicy() || hasID == o.IsRecord():
 		return errors.New("it must be a call, an observation or a record")
-	case hasID && (id == "" || sqlstore.Label(id, sqlstore.MaxLabel) != id):
-		return fmt.Errorf("its authorization_id must have 1 to %d bytes, and no NUL", sqlstore.MaxLabel)
-	case o.Log.Time <= 0 || o.Log.Time > jcs.MaxInteger:
+	case hasID && (id == "" || evidence.Label(id, evidence.MaxLabel) != id):
+		return fmt.Errorf("its authorization_id must have 1 to %d bytes, and no NUL", evidence.MaxLabel)
+	case e.Time <= 0 || e.Time > jcs.MaxInteger:
 		return errors.New("it has no time")
-	case o.Log.Dispatched && !o.IsCall():
-		return errors.New("only a call can be dispatched")
+	case (e.Dispatched || e.Policy != nil) && !o.IsCall():
+		return errors.New("only a call can be dispatched, or have a policy")
 	}
 	return o.CheckStorable()
-}
-
-// place appends the entry to t, and returns its row.
-func (d *draft) place(t *tree) sqlstore.Row {
-	row := d.row
-	row.Index = t.edge.Size()
-	for _, hash := range t.edge.Append(d.leaf) {
-		row.Hashes = append(row.Hashes, hash[:]...)
-	}
-	d.object.Log.Index = row.Index
-	row.Object = d.object.AppendJSON(make([]byte, 0, d.object.Size()+256))
-	return row
-}
-
-func parseEntry(object []byte) (evidence.Object, error) {
-	o, err := evidence.ParseObject(object)
-	switch {
-	case err != nil:
-		return o, fmt.Errorf("%w: an entry cannot be read: %w", ErrCorrupt, err)
-	case o.Log == nil:
-		return o, fmt.Errorf("%w: an entry has no position", ErrCorrupt)
-	}
-	return o, nil
 }

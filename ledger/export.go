@@ -2,8 +2,11 @@ package ledger
 
 import (
 	"bufio"
+	"cmp"
 	"context"
+	"fmt"
 	"io"
+	"maps"
 	"slices"
 
 	"golang.org/x/mod/sumdb/tlog"
@@ -14,87 +17,164 @@ import (
 
 // ExportOptions say what an export leaves out.
 type ExportOptions struct {
-	// Withhold replaces arguments, declarations and observations by their digests.
+	// Withhold leaves out the content of every entry.
 	Withhold bool
+	// Period, unless zero, limits [Ledger.Export] to what it takes to verify that period.
+	Period evidence.Period
 }
 
 const exportBuffer = 64 << 10
 
-// Export writes the whole log as it stood when the call began, and then its
-// checkpoint. Writers are not held up. It checks nothing, so that a verifier
-// sees what is really stored.
+// Export writes the log as it stood when the call began, and then its checkpoint. Writers are not held up.
+//
+// It checks no signature or hash: that is for a verifier. If rows are missing or misdescribed,
+// it still writes what is stored, so that it can be examined, and then returns ErrCorrupt.
 func (l *Ledger) Export(ctx context.Context, w io.Writer, options ExportOptions) error {
 	head, end, err := l.db.Snapshot(ctx)
 	if err != nil {
 		return err
 	}
-	out := bufio.NewWriterSize(w, exportBuffer)
-	err = l.db.ScanObjects(ctx, 0, end, func(row *sqlstore.Row) error {
-		if !options.Withhold {
-			_, _ = out.Write(row.Object) // the error stays, and WriteByte returns it
-			return out.WriteByte('\n')
-		}
-		o, err := parseEntry(row.Object)
-		if err != nil {
-			return err
-		}
-		return options.write(out, o)
-	})
+	e := l.newExporter(ctx, w, head, options)
+	if end > head.Size {
+		e.fault = sqlstore.ErrPastCheckpoint
+	}
+	if options.Period.IsZero() {
+		err = e.writeRun(0, max(end, head.Size))
+	} else {
+		err = e.writePeriod()
+	}
 	if err != nil {
 		return err
 	}
-	if err := options.write(out, evidence.Object{Checkpoint: head.Checkpoint}); err != nil {
-		return err
-	}
-	return out.Flush()
+	return e.finish()
 }
 
-// Extract writes these calls and their observations, each with a proof of
-// inclusion, and then the checkpoint. It leaves out TRACE records, which name
-// other calls. If an id is not there, it writes nothing and returns ErrNotFound.
+// Extract writes these calls with all that their verdicts rest on: their observations, their other rounds
+// and their policies. Each entry has a proof of inclusion, and the checkpoint comes last. It leaves out TRACE
+// records, which name other calls. If an id is not there, it writes nothing and returns ErrNotFound.
 func (l *Ledger) Extract(ctx context.Context, w io.Writer, options ExportOptions, ids ...string) error {
 	head, err := l.db.Head(ctx)
 	if err != nil {
 		return err
 	}
-	var indexes []int64
+	s := newSelection(l, head.Size)
 	for _, id := range ids {
-		found, err := l.db.IndexesOf(ctx, id)
+		found, err := s.addID(ctx, id)
 		if err != nil {
 			return err
 		}
-		found = slices.DeleteFunc(found, func(index int64) bool { return index >= head.Size })
-		if len(found) == 0 {
+		if !found {
 			return errNoCall(id)
 		}
-		indexes = append(indexes, found...)
 	}
-	slices.Sort(indexes)
-	out := bufio.NewWriterSize(w, exportBuffer)
-	hashes := l.db.Hashes(ctx)
-	for _, index := range slices.Compact(indexes) {
-		o, err := l.entry(ctx, index)
-		if err != nil {
-			return err
-		}
-		if o.Log.Proof, err = tlog.ProveRecord(head.Size, index, hashes); err != nil {
-			return err
-		}
-		if err := options.write(out, o); err != nil {
-			return err
-		}
-	}
-	if err := options.write(out, evidence.Object{Checkpoint: head.Checkpoint}); err != nil {
+	if err := s.complete(ctx); err != nil {
 		return err
 	}
-	return out.Flush()
+	e := l.newExporter(ctx, w, head, options)
+	if err := e.writeSelected(s, 0, head.Size); err != nil {
+		return err
+	}
+	return e.finish()
 }
 
-// write writes one line of an export.
-func (options ExportOptions) write(out *bufio.Writer, o evidence.Object) error {
-	if options.Withhold {
-		o = o.Withhold()
+// An exporter writes the lines of one export.
+type exporter struct {
+	*Ledger
+	ExportOptions
+	ctx    context.Context
+	head   sqlstore.Head
+	hashes tlog.HashReader
+	out    *bufio.Writer
+	fault  error // the first that was found in the storage
+}
+
+func (l *Ledger) newExporter(ctx context.Context, w io.Writer, head sqlstore.Head, options ExportOptions) *exporter {
+	return &exporter{
+		Ledger: l, ExportOptions: options, ctx: ctx, head: head, hashes: l.db.Hashes(ctx), out: bufio.NewWriterSize(w, exportBuffer),
 	}
-	_, err := out.Write(append(o.AppendJSON(out.AvailableBuffer()), '\n'))
+}
+
+// writeRun writes the entries from start to before end, with no proofs.
+func (e *exporter) writeRun(start, end int64) error {
+	next := start
+	err := e.db.Scan(e.ctx, start, end, func(row *sqlstore.Row) error {
+		e.expect(next, row.Index)
+		next = row.Index + 1
+		e.fault = cmp.Or(e.fault, checkColumns(row))
+		if !e.Withhold {
+			_, err := e.out.Write(appendLine(e.out.AvailableBuffer(), row))
+			return err
+		}
+		o, err := parseRow(row)
+		if err != nil { // it cannot be written as it is, which would show its content
+			e.fault = cmp.Or(e.fault, err)
+			return nil
+		}
+		return e.write(o)
+	})
+	e.expect(next, end)
 	return err
 }
+
+func (e *exporter) expect(want, got int64) {
+	if got != want && e.fault == nil {
+		e.fault = fmt.Errorf("%w: it has no row for entry %d, or one that is out of place", ErrCorrupt, want)
+	}
+}
+
+// writeSelected writes the selected entries from start to before end, each with its proof.
+func (e *exporter) writeSelected(s *selection, start, end int64) error {
+	for _, index := range slices.Sorted(maps.Keys(s.entries)) {
+		if index < start || index >= end {
+			continue
+		}
+		if err := e.writeProved(index, s.entries[index] == asEdge); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *exporter) writeProved(index int64, edge bool) error {
+	var o evidence.Object
+	err := e.db.VisitIndex(e.ctx, index, func(row *sqlstore.Row) (err error) {
+		e.fault = cmp.Or(e.fault, checkColumns(row))
+		o, err = parseRow(row)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if edge {
+		o = o.Withhold()
+		o.Log.Edge = true
+	}
+	if o.Log.Proof, err = tlog.ProveRecord(e.head.Size, index, e.hashes); err != nil {
+		return err
+	}
+	return e.write(o)
+}
+
+func (e *exporter) write(o evidence.Object) error {
+	if e.Withhold {
+		o = o.Withhold()
+	}
+	_, err := e.out.Write(append(o.AppendJSON(e.out.AvailableBuffer()), '\n'))
+	return err
+}
+
+// finish writes the checkpoint, and returns any fault as a [storageFault].
+func (e *exporter) finish() error {
+	if err := e.write(evidence.Object{Checkpoint: e.head.Checkpoint}); err != nil {
+		return err
+	}
+	if err := e.out.Flush(); err != nil || e.fault == nil {
+		return err
+	}
+	return storageFault{e.fault}
+}
+
+// A storageFault did not keep an export from being written to its end.
+type storageFault struct{ error }
+
+func (f storageFault) Unwrap() error { return f.error }

@@ -30,15 +30,13 @@ func (l *Ledger) Move(ctx context.Context, location string, store *trust.Store) 
 	var copied Head
 	// The source commits first. A crash between the two commits leaves a source
 	// that is closed to writers and no copy, never two live ledgers.
-	err = to.Migrate(ctx, func(dst *sqlstore.Tx, from int) error {
-		if from != 0 {
-			return ErrExists
-		}
+	err = to.Create(ctx, func(dst *sqlstore.Tx) error {
 		return l.db.WriteEvenIfMoved(ctx, func(src *sqlstore.Tx) error {
 			if src.Head.Moved != "" && src.Head.Moved != to.String() {
 				return src.Head.CheckInService()
 			}
 			dst.Head = src.Head
+			dst.Head.Version = sqlstore.Version
 			dst.Head.Moved = ""
 			src.Head.Moved = to.String()
 			copied = Head{src.Head.Checkpoint, src.Head.Size}
@@ -59,7 +57,7 @@ func (l *Ledger) Move(ctx context.Context, location string, store *trust.Store) 
 
 // copyLog builds each row afresh from its entry, and checks that together they give the signed root.
 func copyLog(ctx context.Context, dst, src *sqlstore.Tx, store *trust.Store) error {
-	signed, err := tree{}.advance(src.Head, store, src.Hashes(ctx))
+	signed, err := tree{}.advance(ctx, src.Reader, src.Head, store)
 	if err != nil {
 		return err
 	}
@@ -76,15 +74,11 @@ func copyLog(ctx context.Context, dst, src *sqlstore.Tx, store *trust.Store) err
 		return err
 	}
 	err = src.Scan(ctx, 0, signed.Size+1, func(row *sqlstore.Row) error {
-		o, err := parseEntry(row.Object)
+		copied, err := rebuilt.addCopy(row)
 		if err != nil {
 			return err
 		}
-		d, err := newDraft(o, slices.Clone(row.Policy))
-		if err != nil {
-			return fmt.Errorf("%w: %w", ErrCorrupt, err)
-		}
-		batch = append(batch, d.place(&rebuilt))
+		batch = append(batch, copied)
 		batchBytes += len(row.Object)
 		if len(batch) < maxBatch && batchBytes < maxBatchBytes {
 			return nil
@@ -101,4 +95,26 @@ func copyLog(ctx context.Context, dst, src *sqlstore.Tx, store *trust.Store) err
 		return fmt.Errorf("%w: its entries do not match its checkpoint", ErrCorrupt)
 	}
 	return nil
+}
+
+// addCopy appends the entry that a row holds, in its own format, and returns a row that is made from that alone.
+func (t *tree) addCopy(row *sqlstore.Row) (sqlstore.Row, error) {
+	o, err := parseRow(row)
+	if err != nil {
+		return sqlstore.Row{}, err
+	}
+	leaf := o.Leaf()
+	o.Log.Index = t.edge.Size()
+	var copied sqlstore.Row
+	if o.Log.IsFormat1() {
+		copied = newFormat1Row(o)
+		copied.Policy = slices.Clone(row.Policy)
+		copied.Object = o.AppendJSON(nil)
+	} else {
+		content := o
+		content.Log = nil
+		copied = newRow(o.Log, content.AppendJSON(nil))
+	}
+	copied.Hashes = t.addLeaf(leaf)
+	return copied, nil
 }

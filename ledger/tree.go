@@ -19,11 +19,14 @@ type tree struct {
 	merklelog.Checkpoint
 	note string
 	edge merklelog.Frontier
+
+	order         int64 // of the last entry
+	endsInFormat1 bool
 }
 
 // advance returns the tree of a stored head, which must be signed by a trusted
 // executor and extend t. Every head extends the zero tree.
-func (t tree) advance(h sqlstore.Head, store *trust.Store, hashes tlog.HashReader) (tree, error) {
+func (t tree) advance(ctx context.Context, r sqlstore.Reader, h sqlstore.Head, store *trust.Store) (tree, error) {
 	if t.note != "" && h.Checkpoint == t.note && h.Size == t.Size {
 		return t, nil
 	}
@@ -36,17 +39,48 @@ func (t tree) advance(h sqlstore.Head, store *trust.Store, hashes tlog.HashReade
 	case t.note != "" && next.Origin != t.Origin:
 		return tree{}, fmt.Errorf("%w: another log has taken its place", ErrCorrupt)
 	}
+	hashes := r.Hashes(ctx)
 	if err := checkExtends(next, t.Size, t.Root, hashes); err != nil {
 		return tree{}, err
 	}
-	edge, err := merklelog.LoadFrontier(next.Size, hashes)
-	if err != nil {
-		return tree{}, err
+	advanced := tree{Checkpoint: next, note: h.Checkpoint}
+	if next.Size > 0 {
+		// The next entry's order time follows from the last one's, so that entry is hashed afresh.
+		last, err := readEntry(ctx, r, next.Size-1)
+		if err != nil {
+			return tree{}, err
+		}
+		if advanced.edge, err = merklelog.LoadFrontier(next.Size-1, hashes); err != nil {
+			return tree{}, err
+		}
+		advanced.edge.Append(last.Leaf())
+		advanced.order = last.Log.Order
+		advanced.endsInFormat1 = last.Log.IsFormat1()
 	}
-	if edge.Root() != next.Root {
-		return tree{}, fmt.Errorf("%w: its hashes do not match its checkpoint", ErrCorrupt)
+	if advanced.edge.Root() != next.Root {
+		return tree{}, fmt.Errorf("%w: its hashes or its last entry do not match its checkpoint", ErrCorrupt)
 	}
-	return tree{Checkpoint: next, note: h.Checkpoint, edge: edge}, nil
+	return advanced, nil
+}
+
+// add completes a draft's header, appends it, and returns its row.
+func (t *tree) add(d draft) sqlstore.Row {
+	t.order = max(t.order, d.log.Time)
+	t.endsInFormat1 = false
+	d.log.Index = t.edge.Size()
+	d.log.Order = t.order
+	d.log.Leaf = d.log.HashHeader()
+	row := newRow(d.log, d.content)
+	row.Hashes = t.addLeaf(d.log.Leaf)
+	return row
+}
+
+// addLeaf returns the hashes that are stored with the leaf.
+func (t *tree) addLeaf(leaf tlog.Hash) (stored []byte) {
+	for _, hash := range t.edge.Append(leaf) {
+		stored = append(stored, hash[:]...)
+	}
+	return stored
 }
 
 // checkExtends proves that the first size entries under c have this root.
@@ -85,7 +119,7 @@ func (w *Writer) ProveDispatched(ctx context.Context, start, end int64, visit fu
 		return err
 	}
 	hashes := w.db.Hashes(ctx)
-	signed, err := tree{}.advance(head, w.keys.Load().store, hashes)
+	signed, err := tree{}.advance(ctx, w.db.Reader, head, w.keys.Load().store)
 	if err != nil {
 		return err
 	}
@@ -100,12 +134,12 @@ func (w *Writer) ProveDispatched(ctx context.Context, start, end int64, visit fu
 			edge.Append(leaf)
 			return nil
 		}
-		o, err := parseEntry(row.Object)
+		o, err := parseRow(row)
 		if err != nil {
 			return err
 		}
 		if !o.Log.Dispatched {
-			return fmt.Errorf("%w: its index misdescribes entry %d", ErrCorrupt, edge.Size())
+			return fmt.Errorf("%w: it misdescribes entry %d", errIndexDisagrees, edge.Size())
 		}
 		edge.Append(o.Leaf())
 		var policy jcs.Digest

@@ -4,15 +4,33 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/tallystick-project/tallystick/evidence"
 )
 
-// Verify checks the whole ledger as an auditor would: it streams its export to v.
+// Verify checks the ledger as an auditor would: it streams to v its export, or that of v's period.
+// A ledger is never a part of a log, so v.Partial has no effect.
 func (l *Ledger) Verify(ctx context.Context, v *evidence.Verifier, emit func(*evidence.Result) error) (*evidence.Summary, error) {
-	return verifyStream(ctx, v, func(w io.Writer) error { return l.Export(ctx, w, ExportOptions{}) }, emit)
+	whole := *v
+	whole.Partial = false
+	summary, err := verifyStream(ctx, &whole, func(w io.Writer) error {
+		if !v.Period.IsZero() && v.Since == "" {
+			// This writes nothing before it has found the period, and all that it needs.
+			err := l.Export(ctx, w, ExportOptions{Period: v.Period})
+			if !errors.Is(err, ErrPeriodInFormat1) {
+				return err
+			}
+		}
+		return l.Export(ctx, w, ExportOptions{})
+	}, emit)
+	if err == nil && (summary.Completeness == evidence.Extract || summary.Completeness == evidence.Loose) {
+		summary.ReportBroken(evidence.Finding{Reason: evidence.LogOutOfSequence, Message: "the ledger does not hold its whole log"})
+	}
+	return summary, err
 }
 
+// verifyStream verifies what write writes. If that finds the ledger altered, so does the summary.
 func verifyStream(
 	ctx context.Context, v *evidence.Verifier, write func(io.Writer) error, emit func(*evidence.Result) error,
 ) (*evidence.Summary, error) {
@@ -20,15 +38,34 @@ func verifyStream(
 	written := make(chan error)
 	go func() {
 		err := write(w)
-		w.CloseWithError(err)
+		if errors.Is(err, ErrCorrupt) {
+			w.Close()
+		} else {
+			w.CloseWithError(err)
+		}
 		written <- err
 	}()
 	summary, err := v.Verify(ctx, []evidence.Source{{Name: "ledger", Reader: r}}, emit)
 	r.Close()
-	if failed := <-written; failed != nil && !errors.Is(failed, io.ErrClosedPipe) {
+	failed := <-written
+	switch {
+	case failed != nil && !errors.Is(failed, ErrCorrupt) && !errors.Is(failed, io.ErrClosedPipe):
 		return nil, failed
+	case err != nil || !errors.Is(failed, ErrCorrupt):
+		return summary, err
 	}
-	return summary, err
+
+	fault := evidence.Finding{Reason: evidence.LogProofInvalid, Message: failed.Error()}
+	if errors.Is(failed, errIndexDisagrees) {
+		fault.Reason = evidence.LogIndexMismatch
+	}
+	if _, writtenToEnd := errors.AsType[storageFault](failed); !writtenToEnd {
+		summary = &evidence.Summary{} // what was found is only that the export broke off
+	} else if summary.Completeness == evidence.BrokenLog && fault.Reason != evidence.LogIndexMismatch {
+		return summary, nil // it has been reported, and with its line
+	}
+	summary.ReportBroken(fault)
+	return summary, nil
 }
 
 // Inspect returns the result for one call, with what was judged, by verifying its extract.
@@ -42,7 +79,7 @@ func (l *Ledger) Inspect(ctx context.Context, v *evidence.Verifier, id string) (
 	if err != nil || fault == nil {
 		return result, err
 	}
-	unproved := &evidence.Result{ID: id, Authorization: evidence.Invalid, Finding: *fault}
+	unproved := &evidence.Result{ID: id, Verdict: evidence.VerdictInvalid, Authorization: evidence.Invalid, Finding: *fault}
 	if result != nil && result.ID == id {
 		unproved.Tool = result.Tool
 		unproved.Call = result.Call
@@ -91,7 +128,13 @@ func (l *Ledger) verifyExtract(
 		missing[id] = true
 	}
 	extract := func(w io.Writer) error { return l.Extract(ctx, w, ExportOptions{}, ids...) }
-	summary, err := verifyStream(ctx, v, extract, func(r *evidence.Result) error {
+	partial := *v
+	partial.Partial = true
+	partial.Period = evidence.Period{}
+	summary, err := verifyStream(ctx, &partial, extract, func(r *evidence.Result) error {
+		if !slices.Contains(ids, r.ID) {
+			return nil // another round
+		}
 		delete(missing, r.ID)
 		r.File = ""
 		r.Line = 0
@@ -99,14 +142,12 @@ func (l *Ledger) verifyExtract(
 		return nil
 	})
 	switch {
-	case errors.Is(err, ErrCorrupt):
-		return &evidence.Finding{Reason: evidence.LogProofInvalid, Message: err.Error()}, nil
 	case err != nil:
 		return nil, err
 	case len(summary.Problems) > 0:
 		return &evidence.Finding{Reason: summary.Problems[0].Reason, Message: summary.Problems[0].Message}, nil
 	case len(missing) > 0:
-		return &evidence.Finding{Reason: evidence.LogProofInvalid, Message: "the ledger's index does not match its entries"}, nil
+		return &evidence.Finding{Reason: evidence.LogIndexMismatch, Message: "the index disagrees with the log"}, nil
 	}
 	return nil, nil
 }

@@ -12,6 +12,8 @@ import (
 
 	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/internal/sqlstore"
+	"github.com/tallystick-project/tallystick/jcs"
+	"github.com/tallystick-project/tallystick/policy"
 	"github.com/tallystick-project/tallystick/trust"
 )
 
@@ -22,21 +24,25 @@ const maxWaiting = 1 << 14
 // executor's key. It is safe for concurrent use.
 type Writer struct {
 	*Ledger
-	keys atomic.Pointer[keys]
+	keys         atomic.Pointer[keys]
+	origin       string
+	foundFormat1 bool // when it was opened
 
 	mu      sync.Mutex
 	waiting []*job
 	work    chan struct{} // tells the committer to look at waiting
 
 	// The committer's own.
-	tree   tree
-	purged time.Time // when expired memos were last removed
+	tree           tree
+	loggedPolicies map[jcs.Digest]bool
+	purged         time.Time // when expired memos were last removed
 }
 
-// A job is one call of Append or Apply.
+// A job is one call of Append, Apply or Migrate.
 type job struct {
 	effects []sqlstore.Effect
 	drafts  []draft
+	cover   *policy.Policy // to be logged if the log ends in format 1
 	done    chan error
 }
 
@@ -52,7 +58,7 @@ func OpenWriter(ctx context.Context, location string, executor *trust.Signer, st
 	if err != nil {
 		return nil, err
 	}
-	w := &Writer{Ledger: &Ledger{db}, work: make(chan struct{}, 1)}
+	w := &Writer{Ledger: &Ledger{db}, work: make(chan struct{}, 1), loggedPolicies: map[jcs.Digest]bool{}}
 	w.SetKeys(executor, store)
 	if err := w.load(ctx); err != nil {
 		_ = db.Close()
@@ -67,9 +73,9 @@ func (w *Writer) load(ctx context.Context) error {
 	if err := k.checkExecutor(); err != nil {
 		return err
 	}
-	err := w.db.Migrate(ctx, func(tx *sqlstore.Tx, _ int) error {
+	err := w.db.Create(ctx, func(tx *sqlstore.Tx) error {
 		var empty tree
-		empty.Origin = "tallystick/" + strings.ToLower(rand.Text())
+		empty.Origin = evidence.OriginPrefix + strings.ToLower(rand.Text())
 		return empty.sign(k.executor, &tx.Head)
 	})
 	if err != nil {
@@ -85,9 +91,14 @@ func (w *Writer) load(ctx context.Context) error {
 	if end > head.Size {
 		return sqlstore.ErrPastCheckpoint
 	}
-	w.tree, err = w.tree.advance(head, k.store, w.db.Hashes(ctx))
+	w.tree, err = w.tree.advance(ctx, w.db.Reader, head, k.store)
+	w.origin = w.tree.Origin
+	w.foundFormat1 = w.tree.endsInFormat1
 	return err
 }
+
+// Origin returns the log's name, which is the first line of its checkpoints.
+func (w *Writer) Origin() string { return w.origin }
 
 // SetKeys replaces the key that signs checkpoints, and the store by which
 // those of other writers are checked.
@@ -114,17 +125,28 @@ func (k *keys) checkExecutor() error {
 // Dispatch a call only if the error is nil. After ErrUncertain the entries may
 // be in the log all the same; after any other error they are not.
 func (w *Writer) Append(ctx context.Context, entries ...Entry) error {
+	_, err := w.Log(ctx, entries...)
+	return err
+}
+
+// Log is like [Writer.Append], and returns the objects as they now stand in the log.
+func (w *Writer) Log(ctx context.Context, entries ...Entry) ([]evidence.Object, error) {
 	j := &job{}
-	for _, e := range entries {
-		e.Object.Log = &evidence.Log{Time: e.Time, Dispatched: e.Dispatched}
-		d, err := newDraft(e.Object, e.Policy[:])
+	logged := make([]evidence.Object, len(entries))
+	for i, e := range entries {
+		d, err := newDraft(e)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		j.drafts = append(j.drafts, d)
 		j.effects = append(j.effects, e.Effects...)
+		logged[i] = e.Object
+		logged[i].Log = d.log // which the commit completes
 	}
-	return w.submit(ctx, j)
+	if err := w.submit(ctx, j); err != nil {
+		return nil, err
+	}
+	return logged, nil
 }
 
 // Apply commits an effect by itself, on the same terms as an append.

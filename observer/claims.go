@@ -44,6 +44,9 @@ type claim struct {
 func (c *claims) take(ctx context.Context, target jcs.Digest, id string, patience time.Duration) error {
 	deadline := time.Now().Add(patience)
 	for {
+		if cause := context.Cause(ctx); errors.Is(cause, ErrWithdrawn) {
+			return cause
+		}
 		now := time.Now()
 		taken := false
 		err := c.update(target, func(held map[string]claim) {
@@ -65,9 +68,7 @@ func (c *claims) take(ctx context.Context, target jcs.Digest, id string, patienc
 			return nil
 		}
 		pause := time.Millisecond + rand.N(20*time.Millisecond)
-		if err := sleep(ctx, pause); errors.Is(err, ErrWithdrawn) {
-			return err
-		}
+		_ = sleep(ctx, pause) // the next turn sees why ctx ended
 	}
 }
 

@@ -130,7 +130,11 @@ func (s *Server) serve(r *http.Request) (reply []byte, status int, err error) {
 		s.Watcher.Cancel(r.Context(), open.rule, open.call, open.watch)
 		return nil, http.StatusNoContent, nil
 	}
-	report := s.Watcher.End(r.Context(), open.rule, open.call, open.watch, jcs.Object())
+	end := s.Watcher.End
+	if r.URL.Query().Get("settle") == "0" {
+		end = s.Watcher.EndAtOnce
+	}
+	report := end(r.Context(), open.rule, open.call, open.watch, jcs.Object())
 	observedAt := max(now(), open.authorizedAt)
 	signed, err := evidence.Observe(s.Signer, id, report.Own, observedAt)
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"strings"
 	"sync"
 	"time"
@@ -42,6 +43,8 @@ type Watch struct {
 	Claim   jcs.Digest `json:"claim,omitzero"` // the target that is held
 	Before  jcs.Value  `json:"before,omitzero"`
 	Failure string     `json:"failure,omitzero"`
+
+	atOnce bool // a remote observer is not to wait for the effect to settle
 }
 
 // A Report is the end of a watch.
@@ -73,7 +76,7 @@ func (w *Watcher) Begin(ctx context.Context, rule *policy.Rule, call evidence.Ob
 	}
 	watch.Probe = p.digest()
 	if p.Kind == policy.Remote {
-		if _, err := p.ask(ctx, beginPath, call); err != nil {
+		if err := p.begin(ctx, call); err != nil {
 			return failed(err)
 		}
 		return watch
@@ -107,9 +110,45 @@ func (w *Watcher) End(ctx context.Context, rule *policy.Rule, call evidence.Obje
 		err = releaseErr
 	}
 	if err != nil {
-		return Report{Own: own.With("probe_error", jcs.String(brief(err))), Err: err}
+		return failedReport(own, err)
 	}
 	return report
+}
+
+// EndAtOnce is like [Watcher.End] for a call that is not expected to have had its effect, such as one
+// that stopped at a question. It looks once, and does not wait for anything to settle.
+func (w *Watcher) EndAtOnce(ctx context.Context, rule *policy.Rule, call evidence.Object, watch Watch, own jcs.Value) Report {
+	if rule.Observe == nil {
+		return w.End(ctx, rule, call, watch, own)
+	}
+	observe := *rule.Observe
+	observe.Settle = 0
+	unsettled := *rule
+	unsettled.Observe = &observe
+	watch.atOnce = true
+	return w.End(ctx, &unsettled, call, watch, own)
+}
+
+// EndUnrun is like [Watcher.End] for a call that was never handed to its tool. As it took
+// no time, one look of a local probe is both `before` and `after`, whoever else holds the target.
+func (w *Watcher) EndUnrun(ctx context.Context, rule *policy.Rule, call evidence.Object, watch Watch, own jcs.Value) Report {
+	if rule.Observe == nil || rule.Observe.Kind == policy.Remote {
+		return w.EndAtOnce(ctx, rule, call, watch, own)
+	}
+	w.Cancel(ctx, rule, call, watch)
+	seen := watch.Before
+	p, err := w.newProbe(rule, call)
+	if err == nil && seen.IsZero() {
+		seen, err = p.look(ctx)
+	}
+	if err != nil {
+		return failedReport(own, err)
+	}
+	return Report{Own: own.With("before", seen).With("after", seen)}
+}
+
+func failedReport(own jcs.Value, err error) Report {
+	return Report{Own: own.With("probe_error", jcs.String(brief(err))), Err: err}
 }
 
 func (w *Watcher) lookAfter(
@@ -129,7 +168,7 @@ func (w *Watcher) lookAfter(
 		return Report{}, errors.New("the rule's probe is not the one that looked before the call")
 	}
 	if p.Kind == policy.Remote {
-		remote, err := p.collect(ctx, call)
+		remote, err := p.collect(ctx, call, watch.atOnce)
 		return Report{Own: own, Remote: remote}, err
 	}
 	own, err = p.settle(ctx, rule.Expect, own.With("before", watch.Before))
@@ -150,7 +189,7 @@ func (w *Watcher) Cancel(ctx context.Context, rule *policy.Rule, call evidence.O
 	if err != nil {
 		return
 	}
-	_, _ = p.ask(ctx, cancelPath, call)
+	_, _ = p.ask(ctx, cancelPath, url.Values{"id": {call.AuthorizationID()}}, call)
 }
 
 // settle looks until the expectation holds or the time to settle is up, and

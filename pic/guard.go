@@ -1,6 +1,11 @@
 package pic
 
-import "github.com/tallystick-project/tallystick/jcs"
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/tallystick-project/tallystick/jcs"
+)
 
 // The tool arguments that carry PIC's own data, and never reach the tool.
 const (
@@ -25,6 +30,33 @@ func Separate(arguments jcs.Value) (live, proposal jcs.Value) {
 	live = arguments.With(ProposalArgument, jcs.Value{})
 	live = live.With(RequestIDArgument, jcs.Value{})
 	return live, proposal
+}
+
+// SeparateExact is like [Separate] for arguments as they were sent, and keeps the live ones' member
+// order and digits. The proposal is held to canonical JSON, as PIC demands.
+func SeparateExact(arguments []byte) (live jcs.Exact, proposal jcs.Value, err error) {
+	live, err = jcs.ParseExact(arguments)
+	if err != nil {
+		return jcs.Exact{}, jcs.Value{}, err
+	}
+	if separated, _ := Separate(live.Value); separated.Len() == live.Value.Len() {
+		return live, jcs.Value{}, nil
+	}
+	members, err := jcs.Split(arguments)
+	if err != nil {
+		return jcs.Exact{}, jcs.Value{}, err
+	}
+	var kept [][]byte
+	for _, m := range members {
+		if m.Name == ProposalArgument && m.Value.Kind() != jcs.KindNull {
+			proposal = m.Value
+		}
+		if m.Name != ProposalArgument && m.Name != RequestIDArgument {
+			kept = append(kept, fmt.Appendf(nil, "%v:%s", jcs.String(m.Name), m.Raw))
+		}
+	}
+	live, err = jcs.ParseExact(fmt.Appendf(nil, "{%s}", bytes.Join(kept, []byte(","))))
+	return live, proposal, err
 }
 
 // Guard is PIC's MCP guard: it verifies the proposal for an invoked tool, and binds

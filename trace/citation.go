@@ -3,6 +3,7 @@ package trace
 import (
 	"crypto/sha512"
 	"encoding/hex"
+	"slices"
 	"strings"
 
 	"github.com/tallystick-project/tallystick/jcs"
@@ -21,14 +22,7 @@ type Citation struct {
 // given, it must be the one that the record hashed; and if it has the shape that
 // [Sign] writes, its count is checked and its calls are cited too.
 func (r *Record) Citations(toolTranscript jcs.Value) ([]Citation, error) {
-	var citations []Citation
-	for reference := range r.value.Get("references").Elements() {
-		var rel, id, digest jcs.Value
-		reference.Fields([]string{"rel", "id", "digest"}, &rel, &id, &digest)
-		if rel.TextOrEmpty() == authorizedIntent {
-			citations = append(citations, Citation{AuthorizationID: id.TextOrEmpty(), BridgeDigest: digest.TextOrEmpty()})
-		}
-	}
+	citations := referencedCalls(r.value)
 
 	summary := r.value.Get("tool_transcript")
 	if toolTranscript.IsZero() || (summary.IsZero() && toolTranscript.Kind() == jcs.KindNull) {
@@ -68,6 +62,28 @@ func (r *Record) Citations(toolTranscript jcs.Value) ([]Citation, error) {
 		}
 	}
 	return citations, nil
+}
+
+// CitedIDs returns the id of each call that a record and its tool transcript claim to cite, once. It verifies nothing.
+func CitedIDs(record, toolTranscript jcs.Value) []string {
+	listed, _ := listedCalls(toolTranscript)
+	var ids []string
+	for _, citation := range slices.Concat(referencedCalls(record), listed) {
+		ids = append(ids, citation.AuthorizationID)
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+func referencedCalls(record jcs.Value) (calls []Citation) {
+	for reference := range record.Get("references").Elements() {
+		var rel, id, digest jcs.Value
+		reference.Fields([]string{"rel", "id", "digest"}, &rel, &id, &digest)
+		if rel.TextOrEmpty() == authorizedIntent {
+			calls = append(calls, Citation{AuthorizationID: id.TextOrEmpty(), BridgeDigest: digest.TextOrEmpty()})
+		}
+	}
+	return calls
 }
 
 // listedCalls returns the calls in a transcript, and false if it does not have the shape that [Sign] writes.

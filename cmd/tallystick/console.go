@@ -24,7 +24,7 @@ func (a *app) consoleCommand() *cobra.Command {
 The link admits one browser, once. Press Enter for another, and Ctrl-C to stop.`,
 		Example: `  tallystick console
   tallystick console --key ssh-agent
-  tallystick console --ledger postgres://db.example.com/tallystick --trust trust.json --policy policy.yaml --key my.key`,
+  tallystick console --ledger postgres://db.example.com/tallystick --trust trust.json --key my.key`,
 		Args: cobra.NoArgs,
 	}
 	verification := verifyFlags{maxAge: bridge.DefaultMaxAge}
@@ -32,7 +32,7 @@ The link admits one browser, once. Press Enter for another, and Ctrl-C to stop.`
 	flags := cmd.Flags()
 	flags.Uint16Var(&config.Port, "port", 0, "the `port` to serve on (default any that is free)")
 	flags.StringVar(&verification.trust, "trust", "", "trust store `file`, in place of the state directory's store and policy")
-	flags.StringVar(&verification.policy, "policy", "", "policy `file` that gives each past call's predicate")
+	flags.StringVar(&verification.fallback, "policy", "", "policy `file` for past calls that have none in the log")
 	loadSigner := a.signerFlags(cmd, trust.Authorizer, statedir.PersonKey)
 	format := formatFlag(cmd)
 
@@ -41,7 +41,11 @@ The link admits one browser, once. Press Enter for another, and Ctrl-C to stop.`
 			return err
 		}
 		// Report a broken trust store or policy now, and not on the first page.
-		if _, err := config.Verifier(); err != nil {
+		verifier, err := config.Verifier()
+		if err == nil && verification.fallback != "" {
+			_, err = verifier.Fallback()
+		}
+		if err != nil {
 			return err
 		}
 		l, err := a.consoleLedger(cmd.Context())

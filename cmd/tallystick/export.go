@@ -3,10 +3,12 @@ package main
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
 
+	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/internal/display"
 	"github.com/tallystick-project/tallystick/ledger"
 )
@@ -14,13 +16,15 @@ import (
 func (a *app) exportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "export",
-		Short: "Write the ledger, or one call, as evidence for an auditor",
+		Short: "Write the ledger, a period or one call as evidence for an auditor",
 		Long: `Write one snapshot of the ledger to standard output as JSON Lines, while gateways go on.
-With --id, write only that call and its observations, with proofs that they are in the log.
+With --from or --until, write that period, with proof that none of its entries is missing.
+With --id, write only that call, with proofs that it is in the log; verify needs --partial for that.
 
---withhold leaves digests in place of content. They are not salted: whoever can guess a
-call's arguments, such as a short secret, can confirm the guess.`,
+--withhold leaves only each entry's header. An entry from before format 2 keeps digests that
+are not salted: whoever can guess its arguments, such as a short secret, can confirm the guess.`,
 		Example: `  tallystick export > evidence.jsonl
+  tallystick export --from 2027-01-01 --until 2027-01-31 > january.jsonl
   tallystick export --id 0194d2f1-7c3e-7b52-9a41-5e0c8d6f2b17 > call.jsonl
   tallystick export --withhold | tallystick verify -`,
 		Args: cobra.NoArgs,
@@ -28,8 +32,14 @@ call's arguments, such as a short secret, can confirm the guess.`,
 	choiceFlag(cmd, "format", "output format", formatJSON)
 	ids := cmd.Flags().StringArray("id", nil, "export only the call with this authorization `id` (may be repeated)")
 	var options ledger.ExportOptions
-	cmd.Flags().BoolVar(&options.Withhold, "withhold", false, "leave out arguments, declarations and observations")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	cmd.Flags().BoolVar(&options.Withhold, "withhold", false, "leave out arguments, declarations, observations and policies")
+	from, until := boundFlags(cmd, "from", "what was")
+	cmd.MarkFlagsMutuallyExclusive("id", "from")
+	cmd.MarkFlagsMutuallyExclusive("id", "until")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if options.Period, err = periodOf(from, until); err != nil {
+			return err
+		}
 		l, err := a.openLedger(cmd.Context())
 		if err != nil {
 			return err
@@ -44,12 +54,27 @@ call's arguments, such as a short secret, can confirm the guess.`,
 		} else {
 			err = l.Export(cmd.Context(), out, options)
 		}
-		if errors.Is(err, ledger.ErrNotFound) {
+		switch {
+		case errors.Is(err, ledger.ErrNotFound):
 			return withHint(err, "tallystick log lists the ids")
+		case errors.Is(err, ledger.ErrPeriodInFormat1):
+			return withHint(err, "export the whole log; verify takes --from and --until on that too")
+		case errors.Is(err, ledger.ErrCorrupt):
+			return withExit(int(evidence.ExitInvalid), withLedgerHint(err))
+		case err == nil && !options.Period.IsZero():
+			// A date or a duration would mean another period to an auditor elsewhere, or later.
+			a.printHint("verify it with" + flagIfSet("from", from) + flagIfSet("until", until))
 		}
 		return withLedgerHint(err)
 	}
 	return cmd
+}
+
+func flagIfSet(name string, t *timeFlag) string {
+	if t.IsZero() {
+		return ""
+	}
+	return fmt.Sprintf(" --%s %v", name, t)
 }
 
 // visibleLines is a writer of JSON Lines that escapes hidden characters. The escapes do not change any value.

@@ -84,7 +84,7 @@ func TestLogFollows(t *testing.T) {
 	testkit.Check(t, l.writer.Append(t.Context(), ledger.Entry{Object: seen, Time: now}))
 	expect("contradicted past")
 	l.call("new", "clear\x1b[2J")
-	expect("[2J verified policy - - new")
+	expect("[2J verified policy - unchecked new")
 	if strings.Contains(lines.Text(), "\x1b") {
 		t.Error("a control character reached the terminal")
 	}

@@ -13,9 +13,8 @@ import (
 	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/internal/display"
-	"github.com/tallystick-project/tallystick/internal/statedir"
+	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/ledger"
-	"github.com/tallystick-project/tallystick/policy"
 )
 
 // logPage is how many calls are judged together.
@@ -26,7 +25,7 @@ func (a *app) logCommand() *cobra.Command {
 		Use:   "log",
 		Short: "List recent calls, each with its verdict",
 		Long: `List calls, newest first. Each verdict is worked out afresh with the state directory's trust
-store and policy. Only verify shows that no call is missing, and sets an exit code by verdicts.
+store and the policy that was logged with the call. Only verify shows that no call is missing, and sets an exit code by verdicts.
 
 With --follow the order is oldest first, and a call is listed again if its verdict or report changes.`,
 		Example: `  tallystick log
@@ -36,8 +35,6 @@ With --follow the order is oldest first, and a call is listed again if its verdi
 		Args: cobra.NoArgs,
 	}
 	var f ledger.Filter
-	since := timeFlag{takesDuration: true}
-	until := timeFlag{takesDuration: true}
 	format := formatFlag(cmd)
 	flags := cmd.Flags()
 	decision := choiceFlag(cmd, "decision", "only calls with this decision", "any", string(bridge.Allow), string(bridge.Deny))
@@ -45,8 +42,7 @@ With --follow the order is oldest first, and a call is listed again if its verdi
 	flags.StringVar(&f.Tool, "tool", "", "only tools with this `name`, in which * stands for any text")
 	flags.StringVar(&f.Server, "server", "", "only calls to the server with this `name`")
 	flags.StringVar(&f.Search, "search", "", "only calls with this `text` in their id, arguments or declaration")
-	flags.Var(&since, "since", "only calls logged at or after this time, or this long ago (90m, 48h)")
-	flags.Var(&until, "until", "only calls logged at or before this time, or this long ago")
+	since, until := boundFlags(cmd, "since", "calls")
 	flags.IntVarP(&f.Limit, "limit", "n", 20, "list at most this `number` of past calls")
 	follow := flags.BoolP("follow", "f", false, "go on listing calls as they are logged")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -69,7 +65,7 @@ With --follow the order is oldest first, and a call is listed again if its verdi
 		defer l.Close()
 		p.ledger = l
 		if *format == formatText {
-			p.table = display.NewTable("TIME", "SERVER", "TOOL", "AUTHORIZATION", "BY", "REPORTED", "OUTCOME", "ID")
+			p.table = display.NewTable("TIME", "SERVER", "TOOL", "AUTHORIZATION", "BY", "REPORTED", "VERDICT", "ID")
 		}
 		if !*follow {
 			return withLedgerHint(p.list(cmd.Context(), f))
@@ -94,17 +90,13 @@ type logPrinter struct {
 	shown    map[string]string // by call id, the verdict and report last printed; nil unless following
 }
 
-// loadVerifier reads the state directory's trust store and policy. If it fails, p keeps the verifier that it had.
+// loadVerifier reads the state directory's trust store. If it fails, p keeps the verifier that it had.
 func (p *logPrinter) loadVerifier() error {
 	dir, store, err := p.stateAndTrust()
 	if err != nil {
 		return err
 	}
-	rules, err := statedir.ReadPolicy(dir.PolicyPath(), policy.Parse)
-	if err != nil {
-		return err
-	}
-	p.verifier = &evidence.Verifier{Trust: store, Policy: rules}
+	p.verifier = &evidence.Verifier{Trust: store, Fallback: policyWhenNeeded(dir.PolicyPath())}
 	return nil
 }
 
@@ -174,6 +166,10 @@ type logLine struct {
 	Reported      string          `json:"reported,omitzero"`
 	Outcome       bridge.Outcome  `json:"outcome"`
 	evidence.Finding
+	Verdict  evidence.Verdict `json:"verdict"`
+	Expected bool             `json:"expected"`
+	Policy   jcs.Digest       `json:"policy,omitzero"`
+	Rule     string           `json:"rule,omitzero"`
 }
 
 func (p *logPrinter) print(ctx context.Context, calls []ledger.Listing) error {
@@ -188,7 +184,7 @@ func (p *logPrinter) print(ctx context.Context, calls []ledger.Listing) error {
 	for i, r := range results {
 		c := calls[i]
 		if p.shown != nil {
-			state := r.Verdict().String() + r.Reported
+			state := r.Verdict.String() + r.Reported
 			if p.shown[c.ID] == state {
 				continue
 			}
@@ -206,10 +202,14 @@ func (p *logPrinter) print(ctx context.Context, calls []ledger.Listing) error {
 			Successor:     r.Successor,
 			Reported:      r.Reported,
 			Outcome:       r.Outcome,
+			Verdict:       r.Verdict,
+			Expected:      r.Expected,
 			Finding:       r.Finding,
+			Policy:        r.Policy,
+			Rule:          r.Rule,
 		}
 		if p.table != nil {
-			p.table.Add(logCells(line, r)...)
+			p.table.Add(line.cells()...)
 			continue
 		}
 		if err := printJSON(p.stdout, line); err != nil {
@@ -222,29 +222,20 @@ func (p *logPrinter) print(ctx context.Context, calls []ledger.Listing) error {
 	return p.table.Flush(p.stdout)
 }
 
-// logCells returns a call's row. The verdict goes in the AUTHORIZATION column
-// if the authorization did not verify, and otherwise in the OUTCOME column.
-func logCells(line logLine, r *evidence.Result) []display.Cell {
-	verdict := r.Verdict()
-	verdictCell := display.Cell{Text: verdict.String(), Tone: verdictTone(verdict)}
-	if !verdict.Passed() && verdict != evidence.VerdictContradicted {
-		verdictCell.Text += " (" + string(r.Reason) + ")"
-	}
-	authorization := display.Cell{Text: string(r.Authorization)}
-	outcome := display.Cell{Text: "-", Tone: display.Faint}
-	if r.Authorization != evidence.Verified {
-		authorization = verdictCell
-	} else if verdict != evidence.VerdictUnchecked {
-		outcome = verdictCell
+// cells returns the call's row in the table.
+func (line logLine) cells() []display.Cell {
+	verdict := display.Cell{Text: line.Verdict.String(), Tone: verdictTone(line.Verdict)}
+	if !line.Verdict.Passed() && line.Verdict != evidence.VerdictContradicted {
+		verdict.Text += " (" + string(line.Reason) + ")"
 	}
 	return []display.Cell{
 		{Text: time.Unix(line.Time, 0).Format(time.DateTime)},
 		{Text: display.Abridge(cmp.Or(line.Server, "-"), 30)},
 		{Text: display.Abridge(line.Tool, 64)},
-		authorization,
+		{Text: string(line.Authorization)},
 		{Text: display.Abridge(cmp.Or(line.Authorizer, "-"), 64)},
 		{Text: display.Abridge(cmp.Or(line.Reported, "-"), 16)},
-		outcome,
+		verdict,
 		{Text: line.ID, Tone: display.Faint},
 	}
 }

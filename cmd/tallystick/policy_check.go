@@ -46,15 +46,15 @@ instead. Nothing is run, probed or logged. Exit 2 if the policy has a fault.`,
 		if *tool == "" {
 			return a.listRules(name, p, *format)
 		}
-		call := policy.Call{Tool: *tool}
-		call.Args, err = a.objectFlag("--args", *arguments)
+		given, err := a.objectFlag("--args", *arguments)
 		if err != nil {
 			return err
 		}
-		call.Declaration, err = a.objectFlag("--declaration", *declaration)
+		declared, err := a.objectFlag("--declaration", *declaration)
 		if err != nil {
 			return err
 		}
+		call := policy.Call{Tool: *tool, Args: given.Value, Spelling: given.Spelling, Declaration: declared.Value}
 		return a.explainRuling(p.Decide(call), *format)
 	}
 	return cmd
@@ -83,25 +83,32 @@ func (a *app) policyToCheck(args []string) (string, *policy.Policy, error) {
 }
 
 // objectFlag reads a JSON object that is given in place or as @FILE.
-func (a *app) objectFlag(flag, text string) (v jcs.Value, err error) {
+func (a *app) objectFlag(flag, text string) (_ jcs.Exact, err error) {
 	const hint = `give an object such as '{"path": "/srv/a"}', or @FILE`
-	if path, ok := strings.CutPrefix(text, "@"); ok {
-		v, err = a.readJSON(path, jcs.SafeIntegers)
-	} else {
-		v, err = jcs.Parse([]byte(text))
+	data := []byte(text)
+	path, inFile := strings.CutPrefix(text, "@")
+	if inFile {
+		if data, err = a.readInput(path); err != nil {
+			return jcs.Exact{}, withHint(fmt.Errorf("%s: %w", flag, err), hint)
+		}
+	}
+	object, err := jcs.ParseExact(data)
+	if refusal, ok := errors.AsType[*jcs.Error](err); ok && inFile {
+		err = fmt.Errorf("%s:%d: %w", inputName(path), refusal.Line(data), err)
+	}
+	if err == nil && object.Value.Kind() != jcs.KindObject {
+		err = errors.New("not a JSON object")
 	}
 	if err != nil {
-		return jcs.Value{}, withHint(fmt.Errorf("%s: %w", flag, err), hint)
+		return jcs.Exact{}, withHint(fmt.Errorf("%s: %w", flag, err), hint)
 	}
-	if v.Kind() != jcs.KindObject {
-		return jcs.Value{}, withHint(fmt.Errorf("%s: not a JSON object", flag), hint)
-	}
-	return v, nil
+	return object, nil
 }
 
 // A ruleView is a rule as `policy check` prints it.
 type ruleView struct {
 	Line            int             `json:"line"` // 0 for the default
+	Name            string          `json:"name,omitzero"`
 	Tools           []string        `json:"tools,omitempty"`
 	When            string          `json:"when,omitzero"`
 	Decision        policy.Decision `json:"decision"`
@@ -115,6 +122,7 @@ type ruleView struct {
 func viewRule(rule *policy.Rule) ruleView {
 	view := ruleView{
 		Line:            rule.Line,
+		Name:            rule.Name,
 		Tools:           rule.Tools,
 		Decision:        rule.Decision,
 		Impact:          rule.Impact,
@@ -143,7 +151,7 @@ func (a *app) listRules(name string, p *policy.Policy, format string) error {
 		}
 		return nil
 	}
-	table := display.NewTable("LINE", "TOOL", "DECISION", "IMPACT", "OBSERVE", "WHEN")
+	table := display.NewTable("LINE", "TOOL", "DECISION", "IMPACT", "OBSERVE", "WHEN", "NAME")
 	for _, rule := range rules {
 		view := viewRule(rule)
 		line := strconv.Itoa(view.Line)
@@ -152,7 +160,8 @@ func (a *app) listRules(name string, p *policy.Policy, format string) error {
 			line = ""
 			tools = "(any other)"
 		}
-		table.AddText(line, tools, string(view.Decision), view.Impact, string(view.Observe), display.Abridge(view.When, 60))
+		table.AddText(line, tools, string(view.Decision), view.Impact, string(view.Observe),
+			display.Abridge(view.When, 60), view.Name)
 	}
 	if err := table.Flush(a.stdout); err != nil {
 		return err

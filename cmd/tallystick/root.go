@@ -51,7 +51,8 @@ func (a *app) rootCommand() *cobra.Command {
 	addGroup(root, "Start:", a.demoCommand(), a.initCommand(), a.keyCommand())
 	addGroup(root, "Protect tools:",
 		a.mcpCommand(), a.serveCommand(), a.hookCommand(), a.observerCommand(),
-		parentCommand("policy", "Check and draft the rules that decide calls", a.policyCheckCommand(), a.policyDraftCommand()),
+		parentCommand("policy", "Check, draft and look back at the rules that decide calls",
+			a.policyCheckCommand(), a.policyDraftCommand(), a.policyHistoryCommand()),
 	)
 	addGroup(root, "Approve:", a.pendingCommand(), a.approveCommand(), a.denyCommand(), a.consoleCommand())
 	addGroup(root, "Audit:",

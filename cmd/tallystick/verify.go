@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -24,9 +25,10 @@ import (
 
 type verifyFlags struct {
 	trust, policy, expect, executor, since string
+	fallback                               string // a policy for calls that have none in the log
 	at                                     timeFlag
 	maxAge                                 time.Duration
-	allowSelfObservation                   bool
+	allowSelfObservation, partial          bool
 }
 
 func (a *app) verifyCommand() *cobra.Command {
@@ -34,28 +36,33 @@ func (a *app) verifyCommand() *cobra.Command {
 		Use:   "verify [FILE...]",
 		Short: "Check that each call was approved, ran once, and had its effect",
 		Long: `Verify evidence offline. "-" is standard input; with no file, verify the ledger.
-Without --trust, the trust store and policy are the state directory's. With it, only flags count.
+Without --trust, the trust store is the state directory's. With it, only flags count.
+Each call is judged under the policy that was logged with it. The evidence must be a whole
+log, or the whole of the period that --from and --until give, unless there is --partial.
 
 Exit codes (the smallest that applies):
   0  at least one call, and nothing below    4  denied
   1  invalid, a broken log, or no calls      5  contradicted
-  2  usage, configuration or I/O error       6  not established although a
-  3  mismatch or replay                         predicate applies, or withheld`,
+  2  usage, configuration or I/O error       6  not established, withheld,
+  3  mismatch or replay                         or incomplete`,
 		Example: `  tallystick verify
-  tallystick verify --trust trust.json --policy policy.yaml export.jsonl
+  tallystick verify --trust trust.json export.jsonl
+  tallystick verify --trust trust.json --from 2027-01-01 --until 2027-01-31 january.jsonl
   tallystick verify --at 2027-01-31T09:00:00Z --executor gate --expect observation.paid call.json seen.json
   tallystick verify --since monday.checkpoint --format html > report.html`,
 	}
 	var f verifyFlags
 	flags := cmd.Flags()
 	flags.StringVar(&f.trust, "trust", "", "trust store `file`")
-	flags.StringVar(&f.policy, "policy", "", "policy `file` that gives each call's predicate")
+	flags.StringVar(&f.policy, "policy", "", "a policy `file` that every call must meet, as well as its logged policy")
+	from, until := boundFlags(cmd, "from", "what was")
+	flags.BoolVar(&f.partial, "partial", false, "check only what is shown, such as an extract, although others may be missing")
 	flags.Var(&f.at, "at",
 		"judge everything at this time, in Unix seconds or RFC 3339 (default: when it was provably logged, else now)")
 	flags.StringVar(&f.expect, "expect", "", "a `CEL` predicate for every call, in place of the policy's")
 	flags.DurationVar(&f.maxAge, "max-age", bridge.DefaultMaxAge, "how old an observation may be")
 	flags.StringVar(&f.executor, "executor", "",
-		"the `identity` that ran the calls (default: who signed the checkpoint or TRACE record)")
+		"the `identity` that ran the calls (default: whom the log or a TRACE record names)")
 	flags.BoolVar(&f.allowSelfObservation, "allow-self-observation", false, "count the executor's own observations")
 	flags.StringVar(&f.since, "since", "", "a checkpoint `file` kept earlier, which the log must extend")
 	format := formatFlag(cmd, formatHTML)
@@ -66,6 +73,9 @@ Exit codes (the smallest that applies):
 		}
 		verifier, err := a.verifier(&f)
 		if err != nil {
+			return err
+		}
+		if verifier.Period, err = periodOf(from, until); err != nil {
 			return err
 		}
 		var summary *evidence.Summary
@@ -98,11 +108,15 @@ func (a *app) verifier(f *verifyFlags) (*evidence.Verifier, error) {
 		Trust:                store,
 		At:                   f.at.Time,
 		Executor:             f.executor,
+		Partial:              f.partial,
 		AllowSelfObservation: f.allowSelfObservation,
 		MaxAge:               max(f.maxAge, time.Nanosecond), // zero would mean the default
 	}
-	if policyPath := cmp.Or(f.policy, defaultPolicy); policyPath != "" {
-		v.Policy, err = statedir.ReadPolicy(policyPath, policy.Parse)
+	if path := cmp.Or(f.fallback, defaultPolicy); path != "" {
+		v.Fallback = policyWhenNeeded(path)
+	}
+	if f.policy != "" {
+		v.Policy, err = statedir.ReadPolicy(f.policy, policy.Parse)
 		if err != nil {
 			return nil, err
 		}
@@ -120,6 +134,11 @@ func (a *app) verifier(f *verifyFlags) (*evidence.Verifier, error) {
 		}
 	}
 	return v, nil
+}
+
+// policyWhenNeeded reads a policy only for a call that has none in the log. So a file that is broken, or gone, changes no other verdict.
+func policyWhenNeeded(path string) func() (*policy.Policy, error) {
+	return sync.OnceValues(func() (*policy.Policy, error) { return statedir.ReadPolicy(path, policy.Parse) })
 }
 
 // trustStore reads the store at path. If path is empty it reads the state

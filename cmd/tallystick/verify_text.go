@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/internal/display"
@@ -14,13 +15,10 @@ import (
 
 // verifyAsText prints a table of calls, what is wrong with them, and a summary.
 func (a *app) verifyAsText(ctx context.Context, v *evidence.Verifier, files []string) (*evidence.Summary, error) {
-	page := &textReport{table: display.NewTable("CALL", "TOOL", "AUTHORIZATION", "RECORD", "OUTCOME", "REASON")}
+	page := &textReport{table: display.NewTable("CALL", "TOOL", "AUTHORIZATION", "BY", "RECORD", "VERDICT", "REASON")}
 	// Point out the checks that this command line may seem to ask for, but does not.
 	if len(files) == 0 && !a.stdinIsTerminal() {
 		page.notes = append(page.notes, `this is the ledger; to verify standard input, pass "-"`)
-	}
-	if v.Policy == nil && v.Expect == nil {
-		page.notes = append(page.notes, "no effect was checked; say what to expect with --policy or --expect")
 	}
 	summary, err := a.verifyEvidence(ctx, v, files, display.IsTerminal(a.stderr), func(r *evidence.Result) error {
 		page.add(r)
@@ -48,7 +46,7 @@ type textReport struct {
 }
 
 func (p *textReport) add(r *evidence.Result) {
-	verdict := r.Verdict()
+	verdict := r.Verdict
 	if verdict.Passed() {
 		p.passed++
 		if p.passed > maxPassedRows {
@@ -63,11 +61,11 @@ func (p *textReport) add(r *evidence.Result) {
 	}
 
 	authorization := display.Cell{Text: string(r.Authorization), Tone: verdictTone(verdict)}
-	outcome := display.Cell{Text: "-"}
 	if r.Authorization == evidence.Verified {
 		authorization.Tone = display.Good
-		outcome.Text = cmp.Or(string(r.Outcome), "successor "+string(r.Successor))
-		outcome.Tone = verdictTone(verdict)
+	}
+	if r.Unproved {
+		authorization.Text += ", time unproved"
 	}
 	recorded := "no"
 	if r.Recorded {
@@ -77,8 +75,9 @@ func (p *textReport) add(r *evidence.Result) {
 		display.Cell{Text: display.Abridge(cmp.Or(r.ID, "-"), 40)},
 		display.Cell{Text: display.Abridge(cmp.Or(r.Tool, "-"), 40)},
 		authorization,
+		display.Cell{Text: display.Abridge(cmp.Or(r.Authorizer, "-"), 40)},
 		display.Cell{Text: recorded},
-		outcome,
+		display.Cell{Text: verdict.String(), Tone: verdictTone(verdict)},
 		display.Cell{Text: string(r.Reason)},
 	)
 }
@@ -140,6 +139,9 @@ func (p *textReport) write(w io.Writer, s *evidence.Summary) error {
 		verdict = display.Bad.Paint(w, "FAILED")
 	}
 	fmt.Fprintf(&text, "%s  %s\n%s\n", verdict, describeCounts(s), display.Line(describeCompleteness(s)))
+	for _, line := range describePolicies(s) {
+		fmt.Fprintln(&text, line)
+	}
 	for _, note := range append(p.notes, s.Notes...) {
 		fmt.Fprintln(&text, display.Faint.Paint(w, "Note: "+display.Line(note)))
 	}
@@ -157,6 +159,8 @@ func describeCounts(s *evidence.Summary) string {
 	}
 	var outcomes []string
 	outcomes = appendCount(outcomes, s.Established, "established")
+	outcomes = appendCount(outcomes, s.Unchecked, "unchecked")
+	outcomes = appendCount(outcomes, s.Failed, "failed")
 	outcomes = appendCount(outcomes, s.Contradicted, "contradicted")
 	outcomes = appendCount(outcomes, s.NotEstablished, "not established")
 	outcomes = appendCount(outcomes, s.SuccessorRefused, "with a refused successor")
@@ -196,13 +200,44 @@ func describeCompleteness(s *evidence.Summary) string {
 	switch s.Completeness {
 	case evidence.WholeLog:
 		return "Whole log: " + shown + "."
+	case evidence.WholePeriod:
+		return "Whole period, " + describePeriod(s) + ": " + shown + "."
 	case evidence.Extract:
 		return "Extract: " + shown + ". The log may hold others."
 	case evidence.BrokenLog:
+		if s.Unproved > 0 {
+			return "Broken log: it is not shown to be whole. Signatures were checked at the times that it claims, which are unproved."
+		}
 		return "Broken log: it is not shown to be whole."
 	default:
 		return "Loose evidence: nothing shows that no call was left out."
 	}
+}
+
+func describePeriod(s *evidence.Summary) string {
+	bound := func(seconds int64, open string) string {
+		if seconds == 0 {
+			return open
+		}
+		return time.Unix(seconds, 0).UTC().Format(time.RFC3339)
+	}
+	return "from " + bound(s.From, "the log's start") + " until " + bound(s.Until, "the checkpoint")
+}
+
+// maxPolicyLines is how many of the latest policies the summary lists.
+const maxPolicyLines = 10
+
+// describePolicies returns a line for each version of the policy in the evidence.
+func describePolicies(s *evidence.Summary) (lines []string) {
+	listed := s.Policies[max(len(s.Policies)-maxPolicyLines, 0):]
+	if earlier := s.PolicyCount - len(listed); earlier > 0 {
+		lines = append(lines, pluralize(earlier, "earlier policy is", "earlier policies are")+" not listed.")
+	}
+	for _, p := range listed {
+		lines = append(lines, fmt.Sprintf("Policy %s, logged %s: %s.",
+			shortDigest(p.Digest), time.Unix(p.Time, 0).Format(time.DateTime), pluralize(p.Calls, "call", "calls")))
+	}
+	return lines
 }
 
 // pluralize reads like "1 entry" or "2 entries".

@@ -11,7 +11,6 @@ import (
 	"github.com/tallystick-project/tallystick/bridge"
 	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/internal/sqlstore"
-	"github.com/tallystick-project/tallystick/internal/statedir"
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/trust"
 )
@@ -59,7 +58,7 @@ func (q Queue) Answer(ctx context.Context, id string, shown jcs.Digest, signed *
 			return ErrChanged
 		}
 		row.Answer = signed.Bridge.AppendTo(nil)
-		row.Reason = sqlstore.Label(reason, maxReason)
+		row.Reason = evidence.Label(reason, maxReason)
 		row.ExpiresAt = signed.ExpiresAt
 		return tx.AnswerRequest(ctx, row)
 	})
@@ -88,9 +87,8 @@ func CheckAnswer(store *trust.Store, call *evidence.Call, now int64, held ...*tr
 	return nil, nil
 }
 
-// PersonKey returns a key that may answer a request. It refuses what this gate or
-// another may hold: the held keys, executors' keys, and those of the same
-// identities or of the one that init gives the policy's key.
+// PersonKey returns a key that may answer a request. Besides those that no verifier
+// takes for a person's, it refuses the held keys and others of the same identities.
 func PersonKey(store *trust.Store, id string, now int64, held ...*trust.Signer) (*trust.Key, error) {
 	key, err := store.Key(id, trust.Authorizer)
 	if err != nil {
@@ -101,10 +99,7 @@ func PersonKey(store *trust.Store, id string, now int64, held ...*trust.Signer) 
 	isHeld := slices.ContainsFunc(held, func(s *trust.Signer) bool {
 		return public.Equal(s.PublicKey()) || identity != "" && identity == s.Identity()
 	})
-	isExecutors := slices.ContainsFunc(store.Keys(trust.Executor), func(k *trust.Key) bool {
-		return public.Equal(k.PublicKey()) || identity == k.Identity()
-	})
-	if isHeld || isExecutors || identity == statedir.PolicyKey {
+	if isHeld || !evidence.IsPerson(store, key) {
 		return nil, fmt.Errorf("key %q belongs to a gateway, and only a person can answer a request", id)
 	}
 	return key, key.InService(now)

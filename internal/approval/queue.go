@@ -10,7 +10,6 @@ import (
 
 	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/internal/sqlstore"
-	"github.com/tallystick-project/tallystick/jcs"
 )
 
 const (
@@ -23,9 +22,8 @@ const (
 // A Queue is the requests in one ledger's database.
 type Queue struct{ DB *sqlstore.DB }
 
-// Ask puts a call in the queue until expiresAt. If the same server, call and
-// declaration are there already, it returns that request, which may have been
-// answered. Callers that share a request race for its answer: see [Take].
+// Ask puts a call in the queue until expiresAt. If the same call is there already, it returns that
+// request, which may have been answered: see [Request.Bind]. Callers that share one race for its answer: see [Take].
 func (q Queue) Ask(
 	ctx context.Context, server string, call *evidence.Call, expiresAt int64,
 ) (r *Request, created bool, err error) {
@@ -37,24 +35,26 @@ func (q Queue) Ask(
 	}
 	var id [6]byte
 	_, _ = rand.Read(id[:]) // never fails
-	key := jcs.Sum(fmt.Appendf(nil, "%q %s %s", server, call.ToolCall.Digest(), call.Declaration.Digest()))
+	keys := keysOf(server, call)
 	row := sqlstore.Request{
 		ID:        hex.EncodeToString(id[:]),
-		Key:       key[:],
+		Key:       keys[0][:],
 		CreatedAt: time.Now().Unix(),
 		ExpiresAt: expiresAt,
-		Server:    sqlstore.Label(server, sqlstore.MaxLabel),
-		Tool:      sqlstore.Label(call.Tool, sqlstore.MaxLabel),
-		Impact:    sqlstore.Label(call.Impact, sqlstore.MaxLabel),
-		Preview:   sqlstore.Label(call.Arguments.String(), sqlstore.MaxLabel),
+		Server:    evidence.Label(server, evidence.MaxLabel),
+		Tool:      evidence.Label(call.Tool, evidence.MaxLabel),
+		Impact:    evidence.Label(call.Impact, evidence.MaxLabel),
+		Preview:   evidence.Label(string(call.Raw("arguments")), evidence.MaxLabel),
 		Object:    call.AppendJSON(nil),
 	}
 	err = q.DB.Write(ctx, func(tx *sqlstore.Tx) error {
 		if err := tx.PurgeRequests(ctx, row.CreatedAt); err != nil {
 			return err
 		}
-		if r, err = findUsable(ctx, tx, row.Key); r != nil || err != nil {
-			return err
+		for _, key := range keys {
+			if r, err = findUsable(ctx, tx, key[:]); r != nil || err != nil {
+				return err
+			}
 		}
 		if err := checkRoom(ctx, tx, len(row.Object)); err != nil {
 			return err

@@ -5,6 +5,7 @@
 package approval
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -87,5 +88,5 @@ func checkShowable(call *evidence.Call) error {
 	if call.Continues != "" {
 		return errors.New("it claims an earlier approval")
 	}
-	return call.CheckContext()
+	return cmp.Or(call.CheckSpelling(), call.CheckContext())
 }

@@ -39,6 +39,28 @@ func LoadFrontier(size int64, stored tlog.HashReader) (Frontier, error) {
 	return f, nil
 }
 
+// FrontierBefore returns the edge of the tree of the leaves before index, which is the part of that
+// leaf's proof that lies to its left. It is as trustworthy as the proof. ok is false if the proof is too short.
+func FrontierBefore(index int64, proof tlog.RecordProof) (f Frontier, ok bool) {
+	f.size = index
+	// The path has a left sibling for each bit that is set in index. The others are right
+	// siblings, which stand at the lowest bits that are clear, as far as the tree reaches.
+	rightSiblings := len(proof) - bits.OnesCount64(uint64(index))
+	if rightSiblings < 0 {
+		return Frontier{}, false
+	}
+	for level := 0; index>>level != 0; level++ {
+		if index>>level&1 == 1 {
+			f.edge[level] = proof[0]
+			proof = proof[1:]
+		} else if rightSiblings > 0 {
+			rightSiblings--
+			proof = proof[1:]
+		}
+	}
+	return f, true
+}
+
 // Size returns the number of leaves.
 func (f *Frontier) Size() int64 { return f.size }
 

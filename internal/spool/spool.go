@@ -33,6 +33,7 @@ type Item struct {
 	Segment  uint32 // the stretch of log that it claims to be in, from 1; 0 if none
 	Subject  uint32 // the authorization that it is about, from 1; 0 if none
 	Kept     uint32 // from 1, if the caller keeps the parsed object in place of Data
+	Altered  bool   // it does not hash to the leaf that it names
 	Previous Ref    // an earlier item, for [Spool.Chain]
 }
 
@@ -40,7 +41,7 @@ type Item struct {
 type Ref int64
 
 // HeaderSize is how many bytes an item takes besides its Data.
-const HeaderSize = 36
+const HeaderSize = 37
 
 // Add appends an item.
 func (s *Spool) Add(item Item) (Ref, error) {
@@ -55,6 +56,11 @@ func (s *Spool) Add(item Item) (Ref, error) {
 	}
 	s.tail = binary.LittleEndian.AppendUint64(s.tail, uint64(item.Line))
 	s.tail = binary.LittleEndian.AppendUint64(s.tail, uint64(item.Previous))
+	var altered byte
+	if item.Altered {
+		altered = 1
+	}
+	s.tail = append(s.tail, altered)
 	s.tail = append(s.tail, item.Data...)
 	return Ref(offset + 1), nil
 }
@@ -69,6 +75,7 @@ func decode(b []byte) (item Item, length int) {
 		Kept:     binary.LittleEndian.Uint32(b[16:]),
 		Line:     int(binary.LittleEndian.Uint64(b[20:])),
 		Previous: Ref(binary.LittleEndian.Uint64(b[28:])),
+		Altered:  b[36] == 1,
 		Data:     b[HeaderSize:min(length, len(b))],
 	}, length
 }
@@ -114,6 +121,31 @@ func (s *Spool) read(offset int64, want int, buffer []byte) ([]byte, error) {
 			return buffer, nil
 		}
 		want = length
+	}
+}
+
+// Get returns one item.
+func (s *Spool) Get(ref Ref) (Item, error) {
+	buffer, err := s.read(int64(ref-1), 1024, nil)
+	if err != nil {
+		return Item{}, err
+	}
+	item, _ := decode(buffer)
+	return item, nil
+}
+
+// Each visits every item in order. An item's Data lasts until visit returns.
+func (s *Spool) Each(visit func(Item)) error {
+	fill := s.Batches()
+	var batch Batch
+	for {
+		batch.Items = batch.Items[:0]
+		if err := fill(&batch); err != nil || len(batch.Items) == 0 {
+			return err
+		}
+		for _, item := range batch.Items {
+			visit(item)
+		}
 	}
 }
 

@@ -239,15 +239,3 @@ func placeholders(n int) string {
 	}
 	return "(" + strings.Join(list, ", ") + ")"
 }
-
-// MaxLabel is how many bytes of an id, a tool or a server an index holds.
-const MaxLabel = 256
-
-// Label fits text for a column that is listed or indexed: PostgreSQL refuses
-// NUL, invalid UTF-8 and long index rows.
-func Label(s string, limit int) string {
-	if len(s) > limit {
-		s = strings.ToValidUTF8(s[:limit-len("…")], "") + "…"
-	}
-	return strings.ReplaceAll(strings.ToValidUTF8(s, "\uFFFD"), "\x00", "\uFFFD")
-}

@@ -9,62 +9,91 @@ import (
 	"slices"
 
 	"golang.org/x/mod/sumdb/tlog"
+
+	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/jcs"
 )
 
 // ErrPastCheckpoint means that someone has added rows to the log's table.
 var ErrPastCheckpoint = fmt.Errorf("%w: it has entries that its checkpoint does not cover", ErrCorrupt)
 
-// A Row is an entry as it is stored. Only Object is evidence. The rest is derived from it, but for Policy.
+// A Row is an entry as it is stored.
+//
+// In format 2 its columns are the entry's header, and Object is its content. In format 1,
+// which has no Kind, Object is the whole entry, and the rest is derived from it but for Policy.
 type Row struct {
+	evidence.Labels
 	Index      int64
-	ID         string // the authorization of a call or an observation
-	Spends     int64  // 1 for a call; 0 is stored as NULL, which is never a duplicate
+	Spends     int64 // 1 for a call; 0 is stored as NULL, which is never a duplicate
 	Time       int64
+	Order      int64
 	Dispatched bool
-	Decision   string
-	Tool       string
-	Server     string
+	Executor   string
 	Policy     []byte
+	Salt       []byte
 	Hashes     []byte // its leaf, then the root of each subtree that it completes
 	Object     []byte
 }
 
 // Insert adds entries. It returns ErrSpent if a call's id is taken.
 func (tx *Tx) Insert(ctx context.Context, rows []Row) error {
+	for _, row := range rows {
+		if row.Kind != evidence.KindPolicy {
+			continue
+		}
+		if _, err := tx.exec(ctx, `INSERT INTO tallystick_policies VALUES ($1, $2)`, row.Index, row.Policy); err != nil {
+			return err
+		}
+	}
 	return tx.db.dialect.insert(ctx, tx, rows)
 }
 
-// Scan visits the entries from start to before end, in order. A row has its Index, Dispatched,
-// Policy, Hashes and Object, and lasts until visit returns.
+// selectRows takes whichever columns there are, so that schema 1 is read as it is, even while another process migrates it.
+const selectRows = `SELECT * FROM tallystick_entries `
+
+// scanRows returns a function that gives visit each row of selectRows. A row lasts until visit returns.
+func scanRows(visit func(*Row) error) func(*sql.Rows) error {
+	var row Row
+	var id sql.NullString
+	var spends sql.NullInt64
+	var into []any
+	return func(rows *sql.Rows) error {
+		if into == nil {
+			columns, err := rows.Columns()
+			if err != nil {
+				return err
+			}
+			into = []any{
+				&row.Index, &id, &spends, &row.Time, &row.Dispatched, (*string)(&row.Decision), &row.Tool, &row.Server,
+				(*sql.RawBytes)(&row.Policy), (*sql.RawBytes)(&row.Hashes), (*sql.RawBytes)(&row.Object),
+				(*string)(&row.Kind), &row.Order, &row.Impact, &row.Signers, &row.Executor, (*sql.RawBytes)(&row.Salt),
+			}
+			into = into[:min(len(columns), len(into))]
+		}
+		if err := rows.Scan(into...); err != nil {
+			return fmt.Errorf("%w: a row cannot be read: %w", ErrCorrupt, err)
+		}
+		row.ID = id.String
+		row.Spends = spends.Int64
+		return visit(&row)
+	}
+}
+
+// Scan visits the entries from start to before end, in order. A row lasts until visit returns.
 func (r Reader) Scan(ctx context.Context, start, end int64, visit func(*Row) error) error {
-	var row Row
-	into := []any{&row.Index, (*sql.RawBytes)(&row.Object), &row.Dispatched, (*sql.RawBytes)(&row.Policy), (*sql.RawBytes)(&row.Hashes)}
-	return r.scan(ctx, "idx, object, dispatched, policy, hashes", into, &row, start, end, visit)
-}
-
-// ScanObjects is like [Reader.Scan], but a row has only its Index and Object.
-func (r Reader) ScanObjects(ctx context.Context, start, end int64, visit func(*Row) error) error {
-	var row Row
-	return r.scan(ctx, "idx, object", []any{&row.Index, (*sql.RawBytes)(&row.Object)}, &row, start, end, visit)
-}
-
-func (r Reader) scan(ctx context.Context, columns string, into []any, row *Row, start, end int64, visit func(*Row) error) error {
 	// Short queries keep a slow reader from pinning the write-ahead log for a whole export.
 	const page = 2048
-	query := `SELECT ` + columns + ` FROM tallystick_entries WHERE idx >= $1 AND idx < $2 ORDER BY idx LIMIT $3`
 	if start == 0 {
 		start = math.MinInt64 // a row that was put before the first must not go unseen
 	}
 	for count := page; count == page; {
 		count = 0
-		err := r.stream(ctx, query, []any{start, end, page}, func(rows *sql.Rows) error {
-			if err := rows.Scan(into...); err != nil {
-				return err
-			}
-			count++
-			start = row.Index + 1
-			return visit(row)
-		})
+		err := r.stream(ctx, selectRows+`WHERE idx >= $1 AND idx < $2 ORDER BY idx LIMIT $3`, []any{start, end, page},
+			scanRows(func(row *Row) error {
+				count++
+				start = row.Index + 1
+				return visit(row)
+			}))
 		if err != nil {
 			return err
 		}
@@ -72,39 +101,58 @@ func (r Reader) scan(ctx context.Context, columns string, into []any, row *Row, 
 	return nil
 }
 
-// RowsOf returns the Index and Object of each entry with this id, in order.
-func (r Reader) RowsOf(ctx context.Context, id string) (found []Row, err error) {
-	if id == "" || Label(id, MaxLabel) != id {
-		return nil, nil
+// VisitID is like [Reader.Scan] for the entries with this id, in any order.
+func (r Reader) VisitID(ctx context.Context, id string, visit func(*Row) error) error {
+	if id == "" || evidence.Label(id, evidence.MaxLabel) != id {
+		return nil
 	}
-	err = r.lookup(ctx, `SELECT idx, object FROM tallystick_entries WHERE id = $1`, []any{id}, func(rows *sql.Rows) error {
-		var row Row
-		err := rows.Scan(&row.Index, &row.Object)
-		found = append(found, row)
-		return err
-	})
-	slices.SortFunc(found, func(a, b Row) int { return cmp.Compare(a.Index, b.Index) })
-	return found, err
+	return r.lookup(ctx, selectRows+`WHERE id = $1`, []any{id}, scanRows(visit))
 }
 
-// IndexesOf is like [Reader.RowsOf], but reads only the index.
-func (r Reader) IndexesOf(ctx context.Context, id string) (indexes []int64, err error) {
-	if id == "" || Label(id, MaxLabel) != id {
+// VisitIndex is like [Reader.Scan] for one entry, which must be there.
+func (r Reader) VisitIndex(ctx context.Context, index int64, visit func(*Row) error) error {
+	missing := fmt.Errorf("%w: entry %d is missing", ErrCorrupt, index)
+	err := r.lookup(ctx, selectRows+`WHERE idx = $1`, []any{index}, scanRows(func(row *Row) error {
+		missing = nil
+		return visit(row)
+	}))
+	return cmp.Or(err, missing)
+}
+
+// IndexesOf returns where the entries with this id are. It reads only the index.
+func (r Reader) IndexesOf(ctx context.Context, id string) ([]int64, error) {
+	if id == "" || evidence.Label(id, evidence.MaxLabel) != id {
 		return nil, nil
 	}
-	err = r.lookup(ctx, `SELECT idx FROM tallystick_entries WHERE id = $1`, []any{id}, func(rows *sql.Rows) error {
+	return r.indexes(ctx, `SELECT idx FROM tallystick_entries WHERE id = $1`, id)
+}
+
+// IndexesAround returns the entries outside a range that share an id with one inside it.
+func (r Reader) IndexesAround(ctx context.Context, start, end int64) ([]int64, error) {
+	// Adding 0 keeps the planner from going through everything outside.
+	return r.indexes(ctx, `SELECT idx FROM tallystick_entries
+		WHERE id IN (SELECT id FROM tallystick_entries WHERE idx >= $1 AND idx < $2) AND (idx + 0 < $1 OR idx + 0 >= $2)`, start, end)
+}
+
+// PolicyIndexes returns where the policies are, in order. It needs schema 2.
+func (r Reader) PolicyIndexes(ctx context.Context) ([]int64, error) {
+	return r.indexes(ctx, `SELECT idx FROM tallystick_policies ORDER BY idx`)
+}
+
+// PolicyIndex returns where the policy with this digest is, or ErrNotFound. It needs schema 2.
+func (r Reader) PolicyIndex(ctx context.Context, digest jcs.Digest) (index int64, err error) {
+	err = r.one(ctx, ErrNotFound, `SELECT idx FROM tallystick_policies WHERE digest = $1`, []any{digest[:]}, &index)
+	return index, err
+}
+
+func (r Reader) indexes(ctx context.Context, query string, args ...any) (indexes []int64, err error) {
+	err = r.stream(ctx, query, args, func(rows *sql.Rows) error {
 		var index int64
 		err := rows.Scan(&index)
 		indexes = append(indexes, index)
 		return err
 	})
 	return indexes, err
-}
-
-// Object returns the entry at an index.
-func (r Reader) Object(ctx context.Context, index int64) (object []byte, err error) {
-	err = r.one(ctx, sql.ErrNoRows, `SELECT object FROM tallystick_entries WHERE idx = $1`, []any{index}, &object)
-	return object, err
 }
 
 // DispatchedRange returns the range of entries that holds the first dispatched calls from start

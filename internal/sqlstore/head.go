@@ -7,6 +7,7 @@ import (
 
 // A Head is the one row that every write locks.
 type Head struct {
+	Version    int // of the schema
 	Size       int64
 	Checkpoint string
 	Sealed     int64  // TRACE records cover every dispatched call before this entry
@@ -22,20 +23,22 @@ func (db *DB) Head(ctx context.Context) (Head, error) { return db.readHead(ctx, 
 
 func (r Reader) readHead(ctx context.Context, lock string) (Head, error) {
 	var h Head
-	var version int
 	err := r.one(ctx, errNoHead, `SELECT version, size, checkpoint, sealed, queue, answers, moved FROM tallystick_head`+lock, nil,
-		&version, &h.Size, &h.Checkpoint, &h.Sealed, &h.Queue, &h.Answers, &h.Moved)
-	if version > Version {
+		&h.Version, &h.Size, &h.Checkpoint, &h.Sealed, &h.Queue, &h.Answers, &h.Moved)
+	switch {
+	case err == nil && h.Version < 1:
+		return h, errNoHead
+	case h.Version > Version:
 		return h, ErrNewer
 	}
 	return h, err
 }
 
-// Snapshot returns the head's size, checkpoint and new place, and the end of the entries, at
+// Snapshot returns the head's version, size, checkpoint and new place, and the end of the entries, at
 // one instant. Entries never change, so these fix a view of the log with no transaction held open.
 func (db *DB) Snapshot(ctx context.Context) (h Head, end int64, err error) {
-	const query = `SELECT size, checkpoint, moved, (SELECT coalesce(max(idx), -1) + 1 FROM tallystick_entries) FROM tallystick_head`
-	err = db.one(ctx, errNoHead, query, nil, &h.Size, &h.Checkpoint, &h.Moved, &end)
+	const query = `SELECT version, size, checkpoint, moved, (SELECT coalesce(max(idx), -1) + 1 FROM tallystick_entries) FROM tallystick_head`
+	err = db.one(ctx, errNoHead, query, nil, &h.Version, &h.Size, &h.Checkpoint, &h.Moved, &end)
 	return h, end, err
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/tallystick-project/tallystick/bridge"
+	"github.com/tallystick-project/tallystick/evidence"
 )
 
 // A Listing is what the ledger's index says of a call. Nothing in it has been verified.
@@ -49,18 +50,18 @@ func (db *DB) Calls(ctx context.Context, f Filter, start, end int64) (calls []Li
 	}
 	literal := strings.NewReplacer("!", "!!", "%", "!%", "_", "!_")
 	like := db.phrases.like + " ? ESCAPE '!'"
-	searchStart := strings.ToValidUTF8(f.Search[:min(len(f.Search), MaxLabel)], "") // SQLite limits a pattern's length
+	searchStart := strings.ToValidUTF8(f.Search[:min(len(f.Search), evidence.MaxLabel)], "") // SQLite limits a pattern's length
 
 	add(end != 0, "AND id IN (SELECT id FROM tallystick_entries WHERE idx >= ?", start)
 	add(end != 0, "AND idx < ?)", end)
 	add(f.Before != 0, "AND idx < ?", f.Before-1)
 	add(f.After != 0, "AND idx >= ?", f.After)
-	add(f.ID != "", "AND id = ?", Label(f.ID, math.MaxInt))
-	add(f.Server != "", "AND server = ?", Label(f.Server, MaxLabel))
-	add(f.Decision != "", "AND decision = ?", Label(string(f.Decision), MaxLabel))
+	add(f.ID != "", "AND id = ?", evidence.Label(f.ID, math.MaxInt))
+	add(f.Server != "", "AND server = ?", evidence.Label(f.Server, evidence.MaxLabel))
+	add(f.Decision != "", "AND decision = ?", evidence.Label(string(f.Decision), evidence.MaxLabel))
 	add(f.Since != 0, "AND time >= ?", f.Since)
 	add(f.Until != 0, "AND time <= ?", f.Until)
-	add(f.Tool != "", "AND tool "+like, strings.ReplaceAll(literal.Replace(Label(f.Tool, MaxLabel)), "*", "%"))
+	add(f.Tool != "", "AND tool "+like, strings.ReplaceAll(literal.Replace(evidence.Label(f.Tool, evidence.MaxLabel)), "*", "%"))
 	add(f.Search != "", "AND object "+like, "%"+literal.Replace(searchStart)+"%")
 	query += " ORDER BY idx"
 	add(f.Limit != 0, "DESC LIMIT ?", f.Limit)

@@ -58,7 +58,7 @@ func TestFilesArePrivateAndSynced(t *testing.T) {
 
 func TestOtherFilesAreLeftUntouched(t *testing.T) {
 	for want, content := range map[string]string{
-		"newer version": `CREATE TABLE tallystick_head (version); INSERT INTO tallystick_head VALUES (2)`,
+		"newer version": `CREATE TABLE tallystick_head (version); INSERT INTO tallystick_head VALUES (1000)`,
 		"not a ledger":  `CREATE TABLE recipes (name)`,
 	} {
 		path := filepath.Join(t.TempDir(), "other.db")

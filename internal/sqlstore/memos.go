@@ -3,6 +3,7 @@ package sqlstore
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 )
 
 // A Memo is a note about a call in flight, for another process or a repeated
@@ -23,6 +24,14 @@ func (db *DB) Memo(ctx context.Context, key string) (value []byte, err error) {
 func (m Memo) Add(ctx context.Context, tx *Tx) error {
 	return tx.change(ctx, ErrRepeat, `INSERT INTO tallystick_memos VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`,
 		memoKey(m.Key), m.ExpiresAt, m.Value)
+}
+
+// Keep is like [Memo.Add], but leaves an earlier memo in place without failing.
+func (m Memo) Keep(ctx context.Context, tx *Tx) error {
+	if err := m.Add(ctx, tx); !errors.Is(err, ErrRepeat) {
+		return err
+	}
+	return nil
 }
 
 // Put is an [Effect] that stores the memo, in place of any with the same key.

@@ -103,21 +103,30 @@ func (postgres) bound(ctx context.Context) (context.Context, context.CancelFunc)
 // insert sends a whole batch in one round trip, as an array for each column.
 func (postgres) insert(ctx context.Context, tx *Tx, rows []Row) error {
 	_, err := tx.exec(ctx, `INSERT INTO tallystick_entries
-		SELECT idx, nullif(id, ''), nullif(spends, 0), time, dispatched, decision, tool, server, policy, hashes, object
+		SELECT idx, nullif(id, ''), nullif(spends, 0), time, dispatched, decision, tool, server, policy, hashes, object,
+			kind, order_time, impact, signers, executor, salt
 		FROM unnest($1::bigint[], $2::text[], $3::bigint[], $4::bigint[], $5::boolean[],
-			$6::text[], $7::text[], $8::text[], $9::bytea[], $10::bytea[], $11::text[])
-		AS batch (idx, id, spends, time, dispatched, decision, tool, server, policy, hashes, object)`,
+			$6::text[], $7::text[], $8::text[], $9::bytea[], $10::bytea[], $11::text[],
+			$12::text[], $13::bigint[], $14::text[], $15::text[], $16::text[], $17::bytea[])
+		AS batch (idx, id, spends, time, dispatched, decision, tool, server, policy, hashes, object,
+			kind, order_time, impact, signers, executor, salt)`,
 		column(rows, func(r *Row) int64 { return r.Index }),
 		column(rows, func(r *Row) string { return r.ID }),
 		column(rows, func(r *Row) int64 { return r.Spends }),
 		column(rows, func(r *Row) int64 { return r.Time }),
 		column(rows, func(r *Row) bool { return r.Dispatched }),
-		column(rows, func(r *Row) string { return r.Decision }),
+		column(rows, func(r *Row) string { return string(r.Decision) }),
 		column(rows, func(r *Row) string { return r.Tool }),
 		column(rows, func(r *Row) string { return r.Server }),
 		column(rows, func(r *Row) []byte { return r.Policy }),
 		column(rows, func(r *Row) []byte { return r.Hashes }),
-		column(rows, func(r *Row) string { return string(r.Object) }))
+		column(rows, func(r *Row) string { return string(r.Object) }),
+		column(rows, func(r *Row) string { return string(r.Kind) }),
+		column(rows, func(r *Row) int64 { return r.Order }),
+		column(rows, func(r *Row) string { return r.Impact }),
+		column(rows, func(r *Row) string { return r.Signers }),
+		column(rows, func(r *Row) string { return r.Executor }),
+		column(rows, func(r *Row) []byte { return r.Salt }))
 	if e, ok := errors.AsType[*pgconn.PgError](err); ok && e.Code == uniqueViolation {
 		if e.ConstraintName == "tallystick_spent" {
 			return ErrSpent

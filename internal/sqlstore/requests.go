@@ -3,6 +3,8 @@ package sqlstore
 import (
 	"context"
 	"database/sql"
+
+	"github.com/tallystick-project/tallystick/evidence"
 )
 
 // A Request is a row of the approval queue. Server, Tool, Impact and Preview are labels for lists.
@@ -26,7 +28,7 @@ func (r Reader) Request(ctx context.Context, id string, key []byte) (Request, er
 		query += `key = $1`
 	} else {
 		query += `id = $1`
-		args[0] = Label(id, MaxLabel)
+		args[0] = evidence.Label(id, evidence.MaxLabel)
 	}
 	var row Request
 	err := r.one(ctx, ErrNoRequest, query, args,
@@ -87,7 +89,7 @@ func (tx *Tx) RemoveRequest(ctx context.Context, id string, requireAnswer bool) 
 	if requireAnswer {
 		query += ` AND answer <> ''`
 	}
-	return tx.change(ctx, ErrNoRequest, query, Label(id, MaxLabel))
+	return tx.change(ctx, ErrNoRequest, query, evidence.Label(id, evidence.MaxLabel))
 }
 
 // PurgeRequests removes the requests that have expired.

@@ -56,6 +56,18 @@ CREATE TABLE tallystick_memos (
 	value   BLOB);
 CREATE INDEX tallystick_memos_expiry ON tallystick_memos (expires);
 INSERT INTO tallystick_head (version, size, checkpoint) VALUES (1, 0, '')`,
+
+	// This reads and rewrites no row, so it takes the same time on a ledger of any size.
+	`ALTER TABLE tallystick_entries ADD COLUMN kind TEXT NOT NULL DEFAULT '';
+ALTER TABLE tallystick_entries ADD COLUMN order_time BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE tallystick_entries ADD COLUMN impact TEXT NOT NULL DEFAULT '';
+ALTER TABLE tallystick_entries ADD COLUMN signers TEXT NOT NULL DEFAULT '';
+ALTER TABLE tallystick_entries ADD COLUMN executor TEXT NOT NULL DEFAULT '';
+ALTER TABLE tallystick_entries ADD COLUMN salt BLOB;
+CREATE TABLE tallystick_policies (
+	idx    BIGINT PRIMARY KEY,
+	digest BLOB NOT NULL UNIQUE);
+UPDATE tallystick_head SET version = 2`,
 }
 
 // Version is the schema version that this program writes.
@@ -78,32 +90,40 @@ func (db *DB) versionIn(ctx context.Context, q querier) (version int, err error)
 	return version, err
 }
 
-// Migrate makes the tables, or brings them up to [Version], and has finish complete the same
-// transaction. finish is told the version that was found, which is 0 for no tables. If the
-// ledger is current, perhaps because another process got there first, finish is not called.
-func (db *DB) Migrate(ctx context.Context, finish func(tx *Tx, from int) error) error {
+// Create makes the tables, and has finish complete the same transaction. If they are
+// there already, perhaps because another process got there first, finish is not called.
+func (db *DB) Create(ctx context.Context, finish func(*Tx) error) error {
 	version, err := db.StoredVersion(ctx)
 	if err != nil && !errors.Is(err, ErrNoLedger) {
 		return err
 	}
-	if err := db.dialect.prepare(ctx, db.pool); err != nil || version == Version {
+	if err := db.dialect.prepare(ctx, db.pool); err != nil || version > 0 {
 		return err
 	}
 	return db.transact(ctx, func(tx *Tx) error {
 		if _, err := tx.exec(ctx, db.phrases.lockSchema); err != nil {
 			return err
 		}
-		from, err := db.versionIn(ctx, tx.conn)
-		if from == Version || err != nil && !errors.Is(err, ErrNoLedger) {
+		if _, err := db.versionIn(ctx, tx.conn); !errors.Is(err, ErrNoLedger) {
 			return err
 		}
-		for _, migration := range migrations[from:] {
-			for statement := range strings.SplitSeq(strings.NewReplacer(db.phrases.types...).Replace(migration), ";") {
-				if _, err := tx.exec(ctx, statement); err != nil {
-					return err
-				}
+		tx.Head = Head{}
+		if err := tx.Migrate(ctx); err != nil {
+			return err
+		}
+		return tx.withHead(ctx, finish)
+	})
+}
+
+// Migrate brings the tables up to [Version], as part of the transaction.
+func (tx *Tx) Migrate(ctx context.Context) error {
+	for _, migration := range migrations[tx.Head.Version:] {
+		for statement := range strings.SplitSeq(strings.NewReplacer(tx.db.phrases.types...).Replace(migration), ";") {
+			if _, err := tx.exec(ctx, statement); err != nil {
+				return fmt.Errorf("migrating to schema %d: %w", Version, err)
 			}
 		}
-		return tx.withHead(ctx, func(tx *Tx) error { return finish(tx, from) })
-	})
+	}
+	tx.Head.Version = Version
+	return nil
 }

@@ -43,12 +43,13 @@ func TestCallIsLoggedReportedAndVerified(t *testing.T) {
 	if !strings.Contains(extract, `"intent":"Keep a note."`) || !strings.Contains(extract, `"server":"files"`) {
 		t.Errorf("the declaration is incomplete: %s", extract)
 	}
-	verify := func(body string) reply { return first.send("POST /v1/verify", body) }
+	first.send("POST /v1/verify", extract).want(200, "summary.exit=6", "summary~incomplete", "summary~?partial=true")
+	verify := func(body string) reply { return first.send("POST /v1/verify?partial=true", body) }
 	verify(extract).want(200, "summary.exit=0", "summary.established=1", "summary.completeness=extract")
 	verify(first.Run("export")).want(200, "summary.exit=5", "summary.calls=2", "summary.completeness=whole-log")
-	verify(strings.ReplaceAll(extract, "milk", "beer")).want(200, "summary.exit=1", "summary~log-proof-invalid")
+	verify(strings.ReplaceAll(extract, "milk", "beer")).want(200, "summary.exit=1", "summary~log-entry-altered")
 	verify("").want(200, "summary.exit=1", "summary~no-calls")
-	first.send("POST /v1/verify?at=1", extract).want(400, "error.message~takes no options")
+	first.send("POST /v1/verify?at=1", extract).want(400, "error.message~takes no option but")
 }
 
 func TestDeniedCallCannotBeReported(t *testing.T) {
@@ -168,7 +169,7 @@ func TestBadRequestsLogNothing(t *testing.T) {
 		`{"tool":"read","wait":301}`:        "from 0 to 300",
 		`{"tool":"read","wait":"5"}`:        "from 0 to 300",
 		`{"tool":"read","arguments":"{}"}`:  "must be a JSON object",
-		`{"tool":"read","arguments":{"id":9007199254740993}}`:                                     "/arguments/id",
+		`{"tool":"read","arguments":{"id":1e99999}}`:                                              "/arguments/id",
 		`{"tool":"read","arguments":{"to":"a","to":"b"}}`:                                         "/arguments/to",
 		`{"tool":"read","arguments":{"a":"` + strings.Repeat("x", gate.MaxArguments) + `"}}`:      "limit of 16 MiB",
 		`{"tool":"read","arguments":` + strings.Repeat("[", 300) + strings.Repeat("]", 300) + `}`: "256",

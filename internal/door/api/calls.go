@@ -130,7 +130,7 @@ func parseCall(body []byte, keys []string) (gate.Call, error) {
 		case "intent":
 			call.Intent, err = stringMember(m)
 		case "arguments":
-			call.Arguments = m.Value
+			call.RawArguments = m.Raw
 		case "wait":
 			seconds, ok := m.Value.Float()
 			if !ok || seconds < 0 || seconds > maxWaitSeconds {
@@ -196,7 +196,7 @@ func (s *server) postObservation(w http.ResponseWriter, r *http.Request, body []
 
 func sendVerdict(w http.ResponseWriter, r *http.Request, verdict *gate.Verdict) {
 	result := verdict.Result()
-	listener.Outcome(r.Context(), result.Verdict().String())
+	listener.Outcome(r.Context(), result.Verdict.String())
 	listener.JSON(w, http.StatusOK, struct {
 		*evidence.Result
 		Notice string `json:"notice,omitzero"`

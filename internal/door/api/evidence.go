@@ -4,6 +4,8 @@ import (
 	"bufio"
 	"bytes"
 	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -26,13 +28,14 @@ func (s *server) getEvidence(w http.ResponseWriter, r *http.Request, _ []byte) e
 // postVerify streams its reply, which can be far longer than the evidence. The summary
 // comes last, so a reply that is cut short is not JSON, and cannot be read as a pass.
 func (s *server) postVerify(w http.ResponseWriter, r *http.Request, body []byte) error {
-	if r.URL.RawQuery != "" {
-		return invalid("this request takes no options: it uses the server's trust store, policy and clock")
+	if !slices.Contains([]string{"", "partial=true", "partial=false"}, r.URL.RawQuery) {
+		return invalid("this request takes no option but partial=true: it uses the server's trust store and clock")
 	}
 	verifier, err := s.gate.Verifier()
 	if err != nil {
 		return err
 	}
+	verifier.Partial = r.URL.RawQuery == "partial=true"
 	w.Header().Set("Content-Type", "application/json; charset=utf-8")
 	out := bufio.NewWriter(w) // it keeps its first error for Flush
 	_, _ = out.WriteString(`{"calls":[`)
@@ -50,6 +53,11 @@ func (s *server) postVerify(w http.ResponseWriter, r *http.Request, body []byte)
 	}
 	if err != nil {
 		panic(http.ErrAbortHandler) // it is too late for an error status, so break the connection
+	}
+	for i, problem := range summary.Problems {
+		if problem.State == evidence.Incomplete && strings.Contains(problem.Hint, "--partial") {
+			summary.Problems[i].Hint = "to check only what is shown, add ?partial=true"
+		}
 	}
 	_, _ = out.WriteString(`],"summary":`)
 	if err := json.MarshalWrite(out, summary, jsontext.AllowInvalidUTF8(true)); err != nil {

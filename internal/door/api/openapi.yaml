@@ -74,7 +74,12 @@ paths:
   /v1/verify:
     post:
       operationId: verify
-      summary: Verify evidence with the server's trust store, policy and clock.
+      summary: Verify evidence with the server's trust store and clock.
+      parameters:
+        - name: partial
+          in: query
+          description: Check only what is shown, such as one call's evidence. Without it, what is not a whole log is incomplete.
+          schema: {type: boolean, default: false}
       requestBody:
         required: true
         content:
@@ -208,7 +213,7 @@ components:
       additionalProperties: false
       properties:
         tool: {type: string, minLength: 1}
-        arguments: {type: object, description: "At most 16 MiB. A member __pic is a PIC proposal, and is not for the tool."}
+        arguments: {type: object, description: "At most 16 MiB. Member order and digits are signed. A member __pic is a PIC proposal, and is not for the tool."}
         server: {type: string, description: Names the system that has the tool. The default is the server's --server.}
         intent: {type: string, description: "Why the agent wants this, for the approver and the log."}
         wait: {type: number, minimum: 0, maximum: 300, default: 0, description: Seconds to wait for a person.}
@@ -248,10 +253,12 @@ components:
       properties: {successor: {type: object}, after: {type: object}}
     Verdict:
       type: object
-      required: [authorization_id, tool, authorization, successor, outcome, reason, message]
+      required: [authorization_id, tool, authorization, successor, outcome, reason, message, verdict]
       properties:
         authorization_id: {type: string}
         tool: {type: string}
+        verdict:
+          enum: [established, unchecked, failed, blocked, invalid, mismatch, denied, contradicted, not-established, withheld]
         authorization: {enum: [verified, invalid, mismatch, denied, blocked, withheld]}
         successor: {enum: [bound, absent, invalid, mismatch, null]}
         outcome: {enum: [established, contradicted, not-established, null]}

@@ -102,7 +102,7 @@ func (p *callPage) Tone() pages.Tone {
 	if p.Authorization == evidence.Verified {
 		return pages.Good
 	}
-	return pages.BadgeOf(p.Verdict()).Tone
+	return pages.BadgeOf(p.Verdict).Tone
 }
 
 // unlessEmpty returns object, or an absent value if it is empty or invalid.

@@ -141,7 +141,7 @@ func (c *Console) findCalls(
 			call := calls[i]
 			filter.Before = call.Cursor
 			p.Judged++
-			if wanted(result.Verdict()) {
+			if wanted(result.Verdict) {
 				p.Rows = append(p.Rows, historyRow{Result: result, Listing: call, Arguments: c.preview(ctx, call.ID)})
 			}
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/tallystick-project/tallystick/internal/statedir"
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/ledger"
+	"github.com/tallystick-project/tallystick/policy"
 	"github.com/tallystick-project/tallystick/trust"
 )
 
@@ -143,7 +144,7 @@ func writeFile(arguments jcs.Value) error {
 func doNothing(jcs.Value) error { return nil }
 
 func stepOf(result *evidence.Result) Step {
-	return Step{Verdict: result.Verdict().String(), Message: result.Message}
+	return Step{Verdict: result.Verdict.String(), Message: result.Message}
 }
 
 func (d *demo) honestWrite(ctx context.Context) (Step, error) {
@@ -228,7 +229,11 @@ func (d *demo) replay(ctx context.Context) (Step, error) {
 		return Step{}, err
 	}
 	defer writer.Close()
-	err = writer.Append(ctx, ledger.Entry{Object: d.firstCall, Time: time.Now().Unix(), Dispatched: true})
+	rules, err := statedir.ReadPolicy(d.state.PolicyPath(), policy.Parse)
+	if err != nil {
+		return Step{}, err
+	}
+	err = writer.Append(ctx, ledger.Entry{Object: d.firstCall, Time: time.Now().Unix(), Dispatched: true, Policy: rules})
 	if !errors.Is(err, ledger.ErrSpent) {
 		return Step{Verdict: "replayed"}, err
 	}

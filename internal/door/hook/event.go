@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/tallystick-project/tallystick/gate"
 	"github.com/tallystick-project/tallystick/internal/textfile"
@@ -27,15 +28,17 @@ type event struct {
 	session     string
 	useID       string
 	tool        string
-	input       jcs.Value // the gate refuses it if it has no canonical form
+	input       []byte        // as it was written
+	duration    time.Duration // of the tool's run, if the agent says
 	output      []byte
 	interrupted bool
+	receivedAt  time.Time
 }
 
 // readEvent ignores unknown members, which agents add freely. With an error it
 // still returns what it read, so that the caller can tell whether the call has run.
 func readEvent(stdin io.Reader) (event, error) {
-	var e event
+	e := event{receivedAt: time.Now()}
 	data, err := textfile.ReadAll(stdin, textfile.MaxSize)
 	if err != nil {
 		return e, err
@@ -63,7 +66,10 @@ func readEvent(stdin io.Reader) (event, error) {
 		case "tool_name":
 			e.tool = text
 		case "tool_input":
-			e.input = m.Value
+			e.input = m.Raw
+		case "duration_ms":
+			milliseconds, _ := m.Value.Float()
+			e.duration = time.Duration(min(max(milliseconds, 0), 1e12) * float64(time.Millisecond))
 		case "tool_response", "error":
 			e.output = m.Raw
 		case "is_interrupt":
@@ -77,7 +83,7 @@ func readEvent(stdin io.Reader) (event, error) {
 		return e, errors.New("the event has no tool_name")
 	case e.useID == "":
 		return e, errors.New("the event has no tool_use_id")
-	case e.input.IsZero():
+	case e.input == nil:
 		return e, errors.New("the event has no tool_input")
 	}
 	return e, nil
@@ -88,16 +94,22 @@ func (e event) isAfterCall() bool { return e.name == postToolUse || e.name == po
 // key links the events before and after a call, which reach different processes.
 func (e event) key() string { return fmt.Sprintf("%q %q", e.session, e.useID) }
 
+// call is the call that the event is about.
+func (e event) call() gate.Call {
+	return gate.Call{Tool: e.tool, RawArguments: e.input, Key: e.key(), Session: e.session, Detached: true}
+}
+
 // result is the outcome that an event after a call reports.
 func (e event) result() gate.Result {
 	r := gate.Result{
 		Status:   gate.Succeeded,
 		Content:  e.output,
-		Executed: &gate.Executed{Tool: e.tool, Arguments: e.input},
+		Executed: &gate.Executed{Tool: e.tool, RawArguments: e.input},
 	}
 	switch {
 	case e.interrupted:
 		r.Status = gate.Unknown
+		r.Content = nil // the error is the agent's, and no answer of the tool's
 	case e.name == postToolUseFailure:
 		r.Status = gate.Failed
 	}

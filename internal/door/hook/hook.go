@@ -84,7 +84,9 @@ func (h Hook) handle(ctx context.Context, e event) (reply Reply, err error) {
 	if e.isAfterCall() {
 		return recordResult(ctx, g, e)
 	}
-	_, err = g.Authorize(ctx, gate.Call{Tool: e.tool, Arguments: e.input, Key: e.key(), Detached: true, Hold: h.Hold})
+	call := e.call()
+	call.Hold = h.Hold
+	_, err = g.Authorize(ctx, call)
 	if refusal, ok := errors.AsType[*gate.Refusal](err); ok {
 		return deny(refusal.Message), nil
 	}
@@ -96,7 +98,7 @@ func (h Hook) handle(ctx context.Context, e event) (reply Reply, err error) {
 func recordResult(ctx context.Context, g *gate.Gate, e event) (Reply, error) {
 	verdict, err := g.FinishKey(ctx, "", e.key(), e.result())
 	if errors.Is(err, gate.ErrUnknownCall) {
-		return Reply{}, errors.New("it has no authorization on record, so the PreToolUse hook did not allow it")
+		return recordUnpermitted(ctx, g, e)
 	}
 	if err != nil {
 		return Reply{}, err
@@ -105,4 +107,18 @@ func recordResult(ctx context.Context, g *gate.Gate, e event) (Reply, error) {
 		return Reply{}, nil
 	}
 	return Reply{output: output{Event: e.name, Context: verdict.Notice}}, nil
+}
+
+// recordUnpermitted logs a call that has run although no PreToolUse event let it through.
+func recordUnpermitted(ctx context.Context, g *gate.Gate, e event) (Reply, error) {
+	err := g.ReportUnpermitted(ctx, e.call(), e.receivedAt.Add(-e.duration), e.result())
+	if errors.Is(err, gate.ErrBeforeGate) {
+		return Reply{}, errors.New("it has no authorization on record, so the PreToolUse hook did not allow it; " +
+			"that is to be expected only if the hook was installed while it ran")
+	}
+	if err != nil {
+		return Reply{}, err
+	}
+	return Reply{objection: "Tallystick did not allow this call, and it has run all the same. " +
+		"That is now on record, and the audit will fail. Tell the user."}, nil
 }

@@ -141,7 +141,7 @@ func TestResultOfEachEvent(t *testing.T) {
 	for members, want := range map[string]gate.Result{
 		`"PostToolUse","tool_response":"\ud83d"`:              {Status: gate.Succeeded, Content: []byte(`"\ud83d"`)},
 		`"PostToolUseFailure","error":"no"`:                   {Status: gate.Failed, Content: []byte(`"no"`)},
-		`"PostToolUseFailure","error":"","is_interrupt":true`: {Status: gate.Unknown, Content: []byte(`""`)},
+		`"PostToolUseFailure","error":"","is_interrupt":true`: {Status: gate.Unknown},
 	} {
 		e, err := readEvent(strings.NewReader(strings.Replace(before, `"PreToolUse"`, members, 1)))
 		if got := e.result(); err != nil || got.Status != want.Status || string(got.Content) != string(want.Content) {

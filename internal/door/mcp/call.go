@@ -22,10 +22,12 @@ func (g *Gateway) authorize(r *request, m *message, onWait func([]byte)) (params
 		return g.authorizeUpdate(r, m, onWait)
 	}
 	r.call = gate.Call{
-		Tool:           m.params.text("name"),
-		Arguments:      unlessNull(m.params.value("arguments")),
-		InputResponses: unlessNull(m.params.value("inputResponses")),
-		RequestState:   unlessNull(m.params.value("requestState")),
+		Tool:         m.params.text("name"),
+		RawArguments: m.params.get("arguments").Raw,
+		RequestState: unlessNull(m.params.value("requestState")),
+	}
+	if !unlessNull(m.params.value("inputResponses")).IsZero() {
+		r.call.RawInputResponses = m.params.get("inputResponses").Raw
 	}
 	// A task's rounds have an object as their state, so a call that brought one could spend a task's round.
 	state := r.call.RequestState
@@ -36,8 +38,11 @@ func (g *Gateway) authorize(r *request, m *message, onWait func([]byte)) (params
 	if r.permit == nil {
 		return nil, refusal
 	}
-	params = m.params.withValue("arguments", r.permit.Arguments())
-	for _, name := range []string{"name", "inputResponses", "requestState"} {
+	params = m.params.with("arguments", r.permit.RawArguments())
+	if r.call.RawInputResponses != nil {
+		params = params.with("inputResponses", r.permit.RawInputResponses())
+	}
+	for _, name := range []string{"name", "requestState"} {
 		if m.params.has(name) {
 			params = params.withValue(name, m.params.value(name))
 		}

@@ -57,14 +57,22 @@ func (g *Gateway) mirroredHeaders(m *message) http.Header {
 	case methodTaskGet, methodTaskUpdate, methodTaskCancel:
 		h.Set(headerName, m.params.text("taskId"))
 	}
-	if m.method != methodCall || m.params.value("arguments").Check() != nil {
+	if m.method != methodCall {
 		return h
 	}
 	g.mu.Lock()
 	mirrors := g.mirrors[m.params.text("name")]
 	g.mu.Unlock()
+	if len(mirrors) == 0 {
+		return h
+	}
+	// A number with no exact canonical form stands here as a string of its digits.
+	arguments, err := jcs.ParseExact(m.params.get("arguments").Raw)
+	if err != nil && m.params.has("arguments") {
+		return h // the gate refuses the call
+	}
 	for _, mirror := range mirrors {
-		value := m.params.value("arguments")
+		value := arguments.Value
 		for _, name := range mirror.path {
 			value = value.Get(name)
 		}

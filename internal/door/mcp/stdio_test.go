@@ -35,22 +35,22 @@ func TestEverythingElseIsRelayedByteForByte(t *testing.T) {
 func TestServerGetsTheSignedValues(t *testing.T) {
 	r := stdioRig(t)
 	r.client.say(call(1, `"name":"\u0065cho","future":1.0,"arguments":{"b":0.10000000000000000000001,"a":"\u0078"},"_meta":{"k": 1}`))
-	equal(t, r.server.hear(), call(1, `"name":"echo","future":1.0,"arguments":{"a":"x","b":0.1},"_meta":{"k": 1}`))
+	equal(t, r.server.hear(), call(1, `"name":"echo","future":1.0,"arguments":{"b":0.10000000000000000000001,"a":"x"},"_meta":{"k": 1}`))
 	result := `"content":[],"_meta":{"tallystick/authorization_id":"forged","k":1}`
 	r.server.say(reply(1, result))
 	got := r.client.hear()
 	e := r.wantLedger("echo:succeeded")[0]
 	equal(t, got, reply(1, strings.Replace(result, "forged", e.AuthorizationID(), 1)))
-	equal(t, e.Call().Arguments.String(), `{"a":"x","b":0.1}`)
+	equal(t, string(e.Call().Raw("arguments")), `{"b":0.10000000000000000000001,"a":"x"}`)
 	equal(t, e.digest, at("{"+result+"}").Digest().String())
 }
 
 func TestRefusalsAreResultsForTheModel(t *testing.T) {
 	r := stdioRig(t)
 	for params, why := range map[string]string{
-		`"name":"echo","arguments":{"id":9007199254740993}`: "/id",
-		`"name":"echo","arguments":{"to":"a","to":"b"}`:     "duplicate",
-		`"name":"echo","arguments":[]`:                      "must be a JSON object",
+		`"name":"echo","arguments":{"id":"\ud800"}`:     "/id",
+		`"name":"echo","arguments":{"to":"a","to":"b"}`: "duplicate",
+		`"name":"echo","arguments":[]`:                  "must be a JSON object",
 	} {
 		r.client.say(call(1, params))
 		r.client.hear(`"isError":true`, why)

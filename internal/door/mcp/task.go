@@ -136,9 +136,9 @@ func (g *Gateway) authorizeUpdate(r *request, m *message, onWait func([]byte)) (
 		return nil, r.refusal(why, "")
 	}
 	call := t.call
-	call.InputResponses = m.params.value("inputResponses")
+	call.RawInputResponses = m.params.get("inputResponses").Raw
 	call.RequestState = jcs.Object(jcs.M("taskId", jcs.String(r.taskID))) // no tools/call may bring an object
-	if err := call.InputResponses.Check(); err != nil {
+	if _, err := jcs.ParseExact(call.RawInputResponses); err != nil && call.RawInputResponses != nil {
 		return nil, r.refusal("The answers cannot be signed: "+err.Error(), "")
 	}
 	t.mu.Lock()
@@ -152,8 +152,8 @@ func (g *Gateway) authorizeUpdate(r *request, m *message, onWait func([]byte)) (
 	if t.permit == nil {
 		return nil, refusal
 	}
-	if call.InputResponses.IsZero() {
+	if call.RawInputResponses == nil {
 		return m.params, nil
 	}
-	return m.params.withValue("inputResponses", call.InputResponses), nil
+	return m.params.with("inputResponses", t.permit.RawInputResponses()), nil
 }

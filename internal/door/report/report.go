@@ -73,7 +73,7 @@ type cause struct {
 
 // Add counts one result, which it does not keep.
 func (r *Report) Add(result *evidence.Result) {
-	verdict := result.Verdict()
+	verdict := result.Verdict
 	r.total[verdict]++
 	r.tools.tallyFor(result.Tool)[verdict]++
 	if result.Authorization == evidence.Invalid {

@@ -51,8 +51,8 @@ func TestEachVerdictIsCountedAsItself(t *testing.T) {
 		var r Report
 		result := resultWith(v)
 		r.Add(&result)
-		if r.total[v] != 1 || r.total.Failed() > 0 != (result.Verdict().Exit() != evidence.ExitPassed) {
-			t.Errorf("%s: counted as %v, with exit code %d", v, r.total, result.Verdict().Exit())
+		if r.total[v] != 1 || r.total.Failed() > 0 != (result.Verdict.Exit() != evidence.ExitPassed) {
+			t.Errorf("%s: counted as %v, with exit code %d", v, r.total, result.Verdict.Exit())
 		}
 	}
 }

@@ -75,12 +75,27 @@ func Lines(objects ...evidence.Object) []byte {
 }
 
 // A Log builds an export without a database.
-type Log struct{ tree merklelog.Frontier }
+type Log struct {
+	Format1 bool
+	tree    merklelog.Frontier
+}
 
 // Entry returns o as the next entry, logged two seconds after the sample calls were authorized.
 func (l *Log) Entry(o evidence.Object) evidence.Object {
-	o.Log = &evidence.Log{Index: l.tree.Size(), Time: Time + 2, Dispatched: o.Call().Decision == bridge.Allow}
-	l.tree.Append(o.Leaf())
+	log := &evidence.Log{}
+	if !l.Format1 {
+		log, _ = o.NewLog()
+		log.Order = Time + 2
+	}
+	log.Index = l.tree.Size()
+	log.Time = Time + 2
+	log.Dispatched = o.Call().Decision == bridge.Allow
+	o.Log = log
+	leaf := o.Leaf()
+	if !l.Format1 {
+		log.Leaf = leaf
+	}
+	l.tree.Append(leaf)
 	return o
 }
 

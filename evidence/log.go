@@ -1,0 +1,247 @@
+package evidence
+
+import (
+	"encoding/base64"
+	"slices"
+
+	"golang.org/x/mod/sumdb/tlog"
+
+	"github.com/tallystick-project/tallystick/bridge"
+	"github.com/tallystick-project/tallystick/jcs"
+)
+
+// A Kind says what an entry holds.
+type Kind string
+
+// The kinds.
+const (
+	KindCall        Kind = "call"
+	KindObservation Kind = "observation"
+	KindRecord      Kind = "record"
+	KindPolicy      Kind = "policy"
+)
+
+// A Log is an entry's place in a ledger. It is only a claim until a checkpoint proves it.
+type Log struct {
+	Index      int64
+	Time       int64 // when it was logged, in Unix seconds
+	Dispatched bool  // the call was handed to its tool
+
+	// The rest of the header. An entry of format 1 has none of it, not even a Kind.
+	Labels
+	Order    int64      // the latest Time in the log so far. Periods go by it, as it never decreases
+	Executor string     // who logged the call
+	Policy   jcs.Digest // the policy that judges the call, or that the entry holds; zero if none
+
+	Salt    []byte     // keeps anyone from testing a guess against Content; nil if the content is withheld
+	Content jcs.Digest // the commitment to the entry's members; written only if they are withheld
+	Leaf    tlog.Hash  // as the ledger has it, so that an edit can be traced to its entry
+
+	// Withheld has the digests of the members that were left out of a format 1 entry.
+	Withheld map[string]jcs.Digest
+	// Proof, unless nil, leads from this entry to the checkpoint.
+	Proof tlog.RecordProof
+	// Edge marks a withheld entry that is shown only to prove where a period ends, or that a cited call exists.
+	Edge bool
+}
+
+// Labels are the part of a header that follows from the entry's content. Each text is cut by [Label].
+type Labels struct {
+	Kind     Kind
+	ID       string
+	Server   string
+	Tool     string
+	Impact   string
+	Decision bridge.Decision
+	Signers  string // a canonical JSON array of identities; "" for none
+}
+
+// IsFormat1 reports whether the entry has no header.
+func (l *Log) IsFormat1() bool { return l.Kind == "" }
+
+// header returns the members that the leaf of a format 2 entry covers, but for the commitment.
+func (l *Log) header() []jcs.Member {
+	var signers, policy jcs.Value
+	if l.Signers != "" {
+		signers, _ = jcs.Parse([]byte(l.Signers)) // a refused value spoils the leaf, as it should
+	}
+	if l.Policy != (jcs.Digest{}) {
+		policy = jcs.String(l.Policy.String())
+	}
+	return append(make([]jcs.Member, 0, 20),
+		jcs.M("decision", optional(string(l.Decision))),
+		jcs.M("dispatched", jcs.Bool(l.Dispatched)),
+		jcs.M("executor", optional(l.Executor)),
+		jcs.M("format", jcs.Int(2)),
+		jcs.M("id", optional(l.ID)),
+		jcs.M("impact", optional(l.Impact)),
+		jcs.M("kind", jcs.String(string(l.Kind))),
+		jcs.M("order", jcs.Int(l.Order)),
+		jcs.M("policy", policy),
+		jcs.M("server", optional(l.Server)),
+		jcs.M("signers", signers),
+		jcs.M("time", jcs.Int(l.Time)),
+		jcs.M("tool", optional(l.Tool)))
+}
+
+// JSON returns the value of an entry's member "log".
+func (l *Log) JSON() jcs.Value {
+	var members []jcs.Member
+	if l.IsFormat1() {
+		members = append(members, jcs.M("dispatched", jcs.Bool(l.Dispatched)), jcs.M("time", jcs.Int(l.Time)))
+	} else if l.Salt == nil {
+		members = append(l.header(), jcs.M("content", jcs.String(l.Content.String())))
+	} else {
+		members = append(l.header(), jcs.M("salt", jcs.String(base64.StdEncoding.EncodeToString(l.Salt))))
+	}
+	members = append(members, jcs.M("index", jcs.Int(l.Index)))
+	if !l.IsFormat1() {
+		members = append(members, jcs.M("leaf", jcs.String(l.Leaf.String())))
+	}
+	if len(l.Withheld) > 0 {
+		var withheld []jcs.Member
+		for name, digest := range l.Withheld {
+			withheld = append(withheld, jcs.M(name, jcs.String(digest.String())))
+		}
+		members = append(members, jcs.M("withheld", jcs.Object(withheld...)))
+	}
+	if l.Proof != nil {
+		var proof []string
+		for _, hash := range l.Proof {
+			proof = append(proof, hash.String())
+		}
+		members = append(members, jcs.M("proof", jcs.Strings(proof)))
+	}
+	if l.Edge {
+		members = append(members, jcs.M("edge", jcs.Bool(true)))
+	}
+	return jcs.Object(members...)
+}
+
+// The members that a log must have, and those that it may have.
+var (
+	requiredInFormat1 = []string{"dispatched", "index", "time"}
+	allowedInFormat1  = []string{"dispatched", "index", "time", "withheld", "proof", "edge"}
+	requiredInFormat2 = []string{"dispatched", "index", "time", "format", "kind", "order", "leaf"}
+)
+
+func parseLog(v jcs.Value) (*Log, error) {
+	var l Log
+	names := make([]string, 0, 20)
+	for name, value := range v.Members() {
+		if err := l.parseMember(name, value); err != nil {
+			return nil, err
+		}
+		names = append(names, name)
+	}
+	has := func(name string) bool { return slices.Contains(names, name) }
+	required := requiredInFormat1
+	if slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(allowedInFormat1, name) }) {
+		required = requiredInFormat2
+	}
+	for _, name := range required {
+		if !has(name) {
+			return nil, invalid(ObjectMalformed, "log must be an object with the member %q", name)
+		}
+	}
+	if !l.IsFormat1() && (has("salt") == has("content") || has("withheld")) {
+		return nil, invalid(ObjectMalformed, "log must have either salt or content, and in format 2 no withheld")
+	}
+	return &l, nil
+}
+
+func (l *Log) parseMember(name string, value jcs.Value) error {
+	text, ok := value.Text()
+	switch name {
+	case "format":
+		if format, _ := value.Int(); format != 2 {
+			return hinted(invalid(ObjectMalformed, "the entry is of format %.20s, and this version knows 1 and 2", value), "upgrade tallystick")
+		}
+		ok = true
+	case "index":
+		l.Index, ok = nonNegative(value)
+	case "time":
+		l.Time, ok = nonNegative(value)
+	case "order":
+		l.Order, ok = nonNegative(value)
+	case "dispatched":
+		l.Dispatched, ok = value.Bool()
+	case "edge":
+		l.Edge, ok = value.Bool()
+	case "kind":
+		l.Kind = Kind(text)
+		ok = slices.Contains([]Kind{KindCall, KindObservation, KindRecord, KindPolicy}, l.Kind)
+	case "id":
+		l.ID = text
+	case "server":
+		l.Server = text
+	case "tool":
+		l.Tool = text
+	case "impact":
+		l.Impact = text
+	case "decision":
+		l.Decision = bridge.Decision(text)
+	case "executor":
+		l.Executor = text
+	case "signers":
+		l.Signers = value.String()
+		ok = value.Kind() == jcs.KindArray
+	case "policy":
+		l.Policy, ok = jcs.ParseDigest(text)
+	case "content":
+		l.Content, ok = jcs.ParseDigest(text)
+	case "salt":
+		l.Salt, _ = base64.StdEncoding.DecodeString(text)
+		ok = len(l.Salt) == saltSize
+	case "leaf":
+		l.Leaf, ok = parseHash(value)
+	case "withheld":
+		return l.parseWithheld(value)
+	case "proof":
+		return l.parseProof(value)
+	default:
+		return invalid(ObjectMalformed, "log has an unknown member %.80q", name)
+	}
+	if !ok {
+		return invalid(ObjectMalformed, "log.%s is of the wrong type or form", name)
+	}
+	return nil
+}
+
+func (l *Log) parseWithheld(withheld jcs.Value) error {
+	l.Withheld = map[string]jcs.Digest{}
+	wellFormed := withheld.Kind() == jcs.KindObject
+	for name, written := range withheld.Members() {
+		digest, ok := jcs.ParseDigest(written.TextOrEmpty())
+		l.Withheld[name] = digest
+		wellFormed = wellFormed && ok && slices.Contains(withholdable, name)
+	}
+	if !wellFormed {
+		return invalid(ObjectMalformed, "log.withheld must map some of %q to their digests", withholdable)
+	}
+	return nil
+}
+
+func (l *Log) parseProof(proof jcs.Value) error {
+	l.Proof = tlog.RecordProof{}
+	wellFormed := proof.Kind() == jcs.KindArray
+	for written := range proof.Elements() {
+		hash, ok := parseHash(written)
+		l.Proof = append(l.Proof, hash)
+		wellFormed = wellFormed && ok
+	}
+	if !wellFormed {
+		return invalid(ObjectMalformed, "log.proof must be an array of base64 hashes")
+	}
+	return nil
+}
+
+func parseHash(v jcs.Value) (tlog.Hash, bool) {
+	hash, err := tlog.ParseHash(v.TextOrEmpty())
+	return hash, err == nil && hash.String() == v.TextOrEmpty()
+}
+
+func nonNegative(v jcs.Value) (int64, bool) {
+	n, ok := v.Int()
+	return n, ok && n >= 0
+}

@@ -1,0 +1,79 @@
+package evidence
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/google/uuid"
+
+	"github.com/tallystick-project/tallystick/jcs"
+)
+
+// NextRoundID returns the authorization_id of the round that continues this one. As it
+// follows from this id, a ledger's refusal of a spent id lets a round be continued only once.
+func NextRoundID(id string) string {
+	return uuid.NewSHA1(uuid.NameSpaceURL, []byte("tallystick:round:"+id)).String()
+}
+
+// repeats reports whether r says that it is a later round of first, and is the same call.
+func (r *round) repeats(first *round) bool {
+	return r.call.Continues == first.call.ID && r.call.isSameAs(first.call)
+}
+
+// continues reports whether r carries on from the round before it, so that the two have one outcome.
+func (r *round) continues(previous *round) bool {
+	return r.authorization != nil && previous.askedForInput() && r.call.isSameAs(previous.call)
+}
+
+func (c *Call) isSameAs(other *Call) bool {
+	return c.Server == other.Server && c.Tool == other.Tool && c.Arguments.Equal(other.Arguments) &&
+		c.Exact("arguments").Spelling == other.Exact("arguments").Spelling
+}
+
+// mayBeContinued reports whether the round ended in a question. Format 1 did not record that.
+func (r *round) mayBeContinued() bool {
+	return r.askedForInput() || r.call.Log != nil && r.call.Log.IsFormat1()
+}
+
+// askedForInput reports whether, by its executor's word, the round ended in a question.
+func (r *round) askedForInput() bool {
+	for i, byExecutor := range r.byExecutor {
+		if byExecutor && r.observations[i].InputRequired {
+			return true
+		}
+	}
+	return false
+}
+
+// stateBefore returns what an observer saw before the call began, given its observation of the last round.
+//
+// That is its first look at the first round. But others may use the target while the call waits for an answer.
+// If they did before the call had changed anything, the call is judged from the round after. If they did
+// later, what changed cannot be put down to the call.
+func stateBefore(rounds []round, last *Observation) (jcs.Value, error) {
+	before := last.SeenBefore
+	var interrupted bool
+	for i := len(rounds) - 1; i > 0 && !before.IsZero() && rounds[i].continues(&rounds[i-1]); i-- {
+		earlier := rounds[i-1].lookBy(last.Observer)
+		if earlier == nil {
+			return jcs.Value{}, errors.New("an earlier round of the call was not observed")
+		}
+		interrupted = interrupted || !earlier.SeenAfter.Equal(before)
+		if !interrupted {
+			before = earlier.SeenBefore
+		} else if !earlier.SeenBefore.Equal(earlier.SeenAfter) {
+			return jcs.Value{}, errors.New("something else changed the target between two rounds of the call")
+		}
+	}
+	return before, nil
+}
+
+// lookBy returns an observer's bound observation of the round that has both looks, or nil.
+func (r *round) lookBy(observer string) *Observation {
+	for i, o := range slices.Backward(r.observations) {
+		if r.successors[i] != nil && o.Observer == observer && !o.SeenBefore.IsZero() && !o.SeenAfter.IsZero() {
+			return o.Observation
+		}
+	}
+	return nil
+}

@@ -1,0 +1,140 @@
+package gate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/tallystick-project/tallystick/bridge"
+	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/internal/sqlstore"
+	"github.com/tallystick-project/tallystick/ledger"
+)
+
+// ErrBeforeGate means that a call may have begun before the gate was put in its agent's way.
+var ErrBeforeGate = errors.New("the call may have begun before the gate was there to be asked")
+
+// ReportUnpermitted logs that a call ran although it had no permit, so that verification fails.
+// The call has the Key and Session that it had, or would have had, in [Gate.Authorize].
+//
+// If it was denied, the result is logged as an observation of that denial. If it was never
+// decided, it is denied now, unless the error is [ErrBeforeGate]. began is when its tool was started.
+func (g *Gate) ReportUnpermitted(ctx context.Context, call Call, began time.Time, result Result) error {
+	if err := result.check(); err != nil {
+		return err
+	}
+	if err := g.enter(); err != nil {
+		return err
+	}
+	defer g.working.Done()
+	call.Server = cmp.Or(call.Server, g.config.Server)
+	settings, _ := g.currentSettings() // the call has run, so a broken file must not keep it out
+	a := &attempt{Gate: g, settings: settings}
+
+	var entries []ledger.Entry
+	denied, err := g.deniedUnder(ctx, call)
+	if errors.Is(err, ledger.ErrNotFound) {
+		var denial ledger.Entry
+		denial, err = a.denyUndecided(ctx, call, began)
+		entries = append(entries, denial)
+		denied = denial.Object.Call()
+	}
+	if err != nil {
+		return err
+	}
+	now := max(time.Now().Unix(), denied.AuthorizedAt)
+	observation, err := evidence.Observe(settings.Observer, denied.ID, result.observation(denied), now)
+	if err != nil {
+		return err
+	}
+	once := sqlstore.Memo{Key: ranMemo(denied.ID), Value: []byte{}, ExpiresAt: now + memoSeconds}
+	err = g.ledger.Append(ctx, append(entries, ledger.Entry{Object: observation, Time: now, Effects: []sqlstore.Effect{once.Add}})...)
+	if errors.Is(err, sqlstore.ErrRepeat) {
+		return ErrFinished
+	}
+	if err == nil {
+		g.log.Error("call ran without a permit", "server", call.Server, "tool", call.Tool, "authorization_id", denied.ID)
+	}
+	return err
+}
+
+// deniedUnder returns the denial that a call's key was told, or ErrNotFound.
+func (g *Gate) deniedUnder(ctx context.Context, call Call) (*evidence.Call, error) {
+	first, err := g.answerTo(ctx, call.Server, call.Key)
+	if err != nil {
+		return nil, err
+	}
+	if first.Denial == "" {
+		return nil, fmt.Errorf("%w, or it no longer waits for a result", ErrFinished)
+	}
+	entries, err := g.ledger.Entries(ctx, first.ID)
+	if err != nil {
+		return nil, err
+	}
+	return entries[0].Call(), nil
+}
+
+// denyUndecided returns the entry that denies a call which has already run.
+func (a *attempt) denyUndecided(ctx context.Context, call Call, began time.Time) (_ ledger.Entry, err error) {
+	if err := a.checkGateWasThere(ctx, call, began); err != nil {
+		return ledger.Entry{}, err
+	}
+	if a.call, err = call.parse(); err != nil { // then it is logged by its tool alone
+		bare := Call{Server: call.Server, Tool: evidence.Label(call.Tool, maxName), Key: call.Key}
+		if a.call, err = bare.parse(); err != nil {
+			return ledger.Entry{}, err
+		}
+	}
+	if _, err := a.decide(); err != nil {
+		return ledger.Entry{}, err
+	}
+	d, err := a.signByRule(bridge.Deny)
+	if err != nil {
+		return ledger.Entry{}, err
+	}
+	answer, err := firstAnswer{ID: d.call.ID, Denial: "This call has already run, without a permit."}.memo(a.call, d.time)
+	return ledger.Entry{Object: d.call.Object, Time: d.time, Policy: a.settings.Policy, Effects: []sqlstore.Effect{answer.Add}}, err
+}
+
+// checkGateWasThere returns ErrBeforeGate unless a gate held this very call, or decided another of its session before it began.
+func (g *Gate) checkGateWasThere(ctx context.Context, call Call, began time.Time) error {
+	store := g.ledger.Store()
+	if _, err := store.Memo(ctx, heldMemo(call.Server, call.Key)); !errors.Is(err, ledger.ErrNotFound) {
+		return err
+	}
+	value, err := store.Memo(ctx, sessionMemo(call.Server, call.Session))
+	if err != nil && !errors.Is(err, ledger.ErrNotFound) {
+		return err
+	}
+	var firstSeen time.Time
+	if firstSeen.UnmarshalText(value) != nil || !firstSeen.Before(began) {
+		return ErrBeforeGate
+	}
+	return nil
+}
+
+// rememberSession returns the effect of noting when a gate first saw the call's session. The note is not
+// renewed, so it never outlasts the answer to a key: a call whose answer is forgotten is not taken for undecided.
+func (a *attempt) rememberSession() sqlstore.Effect {
+	value, _ := a.began.MarshalText() // fails only for a year past 9999
+	return sqlstore.Memo{Key: sessionMemo(a.call.Server, a.call.Session), Value: value, ExpiresAt: a.began.Unix() + memoSeconds}.Keep
+}
+
+// rememberHeld notes a call that is refused for now, which leaves nothing in the log.
+func (a *attempt) rememberHeld(ctx context.Context) {
+	if a.call.Session == "" {
+		return
+	}
+	held := sqlstore.Memo{Key: heldMemo(a.call.Server, a.call.Key), Value: []byte{}, ExpiresAt: a.began.Unix() + memoSeconds}
+	err := a.ledger.Apply(ctx, func(ctx context.Context, tx *sqlstore.Tx) error {
+		if err := held.Keep(ctx, tx); err != nil {
+			return err
+		}
+		return a.rememberSession()(ctx, tx)
+	})
+	if err != nil {
+		a.log.Warn("a held call was not noted", "tool", a.call.Tool, "error", err)
+	}
+}

@@ -1,0 +1,109 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+
+	"github.com/tallystick-project/tallystick/evidence"
+	"github.com/tallystick-project/tallystick/jcs"
+)
+
+// A selection gathers the entries that an extract or a period needs.
+type selection struct {
+	*Ledger
+	size    int64 // of the log; later entries are left out
+	entries map[int64]showing
+	unread  []int64 // selected, but not yet looked into for what they need
+
+	start, end int64 // a run of entries that is shown anyway
+	policies   map[jcs.Digest]bool
+	rounds     map[string]bool // ids whose later rounds have been looked for
+}
+
+// A showing says how much of an entry is written.
+type showing int
+
+const (
+	asEdge showing = iota + 1 // its header alone
+	inFull
+)
+
+func newSelection(l *Ledger, size int64) *selection {
+	return &selection{Ledger: l, size: size, entries: map[int64]showing{}, policies: map[jcs.Digest]bool{}, rounds: map[string]bool{}}
+}
+
+func (s *selection) add(index int64, how showing) {
+	inRun := s.start <= index && index < s.end
+	if inRun || index < 0 || index >= s.size || s.entries[index] >= how {
+		return
+	}
+	s.entries[index] = how
+	if how == inFull {
+		s.unread = append(s.unread, index)
+	}
+}
+
+// addID selects a call and its observations, and reports whether there are any.
+func (s *selection) addID(ctx context.Context, id string) (found bool, err error) {
+	indexes, err := s.db.IndexesOf(ctx, id)
+	for _, index := range indexes {
+		s.add(index, inFull)
+		found = found || index < s.size
+	}
+	return found, err
+}
+
+// complete selects whatever the selected entries need, and so on.
+func (s *selection) complete(ctx context.Context) error {
+	for len(s.unread) > 0 {
+		index := s.unread[0]
+		s.unread = s.unread[1:]
+		o, err := readEntry(ctx, s.db.Reader, index)
+		if err != nil {
+			return err
+		}
+		if err := s.addNeeds(ctx, needsOf(o)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// needs are what the verdict on an entry rests on, besides the entries with its id.
+type needs struct {
+	policyOf *evidence.Log // a call's
+	rounds   string        // the id from which the rounds of its call go on
+}
+
+func needsOf(o evidence.Object) needs {
+	switch {
+	case o.IsCall():
+		return needs{policyOf: o.Log, rounds: o.Call().Continues}
+	case o.IsObservation() && o.Observation().InputRequired:
+		return needs{rounds: o.AuthorizationID()}
+	}
+	return needs{}
+}
+
+func (s *selection) addNeeds(ctx context.Context, n needs) error {
+	for id := n.rounds; id != "" && !s.rounds[id]; id = evidence.NextRoundID(id) {
+		s.rounds[id] = true
+		found, err := s.addID(ctx, id)
+		if err != nil {
+			return err
+		}
+		if !found {
+			break
+		}
+	}
+	if n.policyOf == nil || s.policies[n.policyOf.Policy] {
+		return nil
+	}
+	s.policies[n.policyOf.Policy] = true
+	index, err := s.policyIndex(ctx, n.policyOf)
+	if errors.Is(err, ErrNotFound) {
+		return nil // which a verifier reports, if the call names one
+	}
+	s.add(index, inFull)
+	return err
+}
