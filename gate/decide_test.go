@@ -34,13 +34,13 @@ func (f *fixture) vouchedInvoice() string {
 	return fmt.Sprintf(`{"id":"invoice","type":"sig","ref":"inline","payload":"invoice 7","alg":"ed25519","key_id":"accounts","signature":%q}`, encode(signature))
 }
 
-func TestProposalIsTheDeclarationAndNeverReachesTheTool(t *testing.T) {
+func TestProposalIsSignedAndNeverReachesTheTool(t *testing.T) {
 	f := newFixture(t, gate.Config{})
 	c := proposed(t, call("read", `{"a":1}`), "read", "")
 	c.Arguments = c.Arguments.With("__pic_request_id", jcs.String("r1"))
 	permit := f.permitted(c)
-	equal(t, permit.Evidence().Declaration.String(), c.Arguments.Get("__pic").String())
-	equal(t, permit.Evidence().ToolCall.String(), `{"arguments":{"a":1},"impact":"read","name":"read","rule":3,"server":"bank"}`)
+	equal(t, permit.Evidence().Declaration.Get("proposal").String(), c.Arguments.Get("__pic").String())
+	equal(t, permit.Evidence().ToolCall.String(), `{"arguments":{"a":1},"name":"read"}`)
 	_, err := permit.Finish(t.Context(), gate.Result{Status: gate.Succeeded, Executed: &gate.Executed{Tool: "read", Arguments: c.Arguments}})
 	testkit.Check(t, err)
 	f.audit(ran)

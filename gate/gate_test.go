@@ -25,7 +25,9 @@ func TestCallIsLoggedBeforeItsPermitExists(t *testing.T) {
 	permit := f.permitted(call("read", `{"b":1.0, "a":"é"}`))
 	f.audit(unobserved)
 	equal(t, permit.Arguments().String(), `{"a":"é","b":1}`)
-	equal(t, permit.Evidence().Declaration.String(), `{"impact":"read","rule":3,"server":"bank"}`)
+	origin, _, _ := strings.Cut(testkit.Must(f.Ledger().Head(t.Context())).Checkpoint, "\n")
+	equal(t, permit.Evidence().Declaration.String(),
+		fmt.Sprintf(`{"impact":"read","log":%q,"policy":"%v","rule":3,"server":"bank"}`, origin, jcs.Sum([]byte(rules))))
 
 	verdict := f.finish(permit)
 	equal(t, verdict.Notice, "")
@@ -241,7 +243,7 @@ func TestCallerWhoLeavesWhileWaitingForATargetGetsNoPermit(t *testing.T) {
 		defer cancel()
 		_, err := f.Authorize(ctx, c)
 		is(t, err, context.DeadlineExceeded)
-		contains(t, f.audit(unobserved, "predicate-undecidable")[1].Message, "withdrawn")
+		f.wantVerdicts("not-established failed; exit 6")
 		write(t, c, "hello")
 		equal(t, f.finish(first).Result().Outcome, bridge.Established) // what never ran was not in its way
 	})

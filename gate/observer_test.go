@@ -53,7 +53,7 @@ func TestObserverDecidesAndItsAbsenceDoesNot(t *testing.T) {
 	down := run("hello").Result()
 	equal(t, down.Outcome, bridge.NotEstablished)
 	contains(t, down.Message, "the observer at")
-	f.audit("predicate-satisfied", "predicate-contradicted", ran)
+	f.audit("predicate-satisfied", "predicate-contradicted", "observer-not-independent")
 }
 
 func TestObserverThatDoesNotVerifyIsKeptOutOfTheLog(t *testing.T) {
@@ -71,7 +71,7 @@ func TestObserverThatDoesNotVerifyIsKeptOutOfTheLog(t *testing.T) {
 	permit := f.permitted(c)
 	write(t, c, "hello")
 	contains(t, f.finish(permit).Result().Message, "signature does not verify")
-	f.audit(ran)
+	f.audit("observer-not-independent")
 }
 
 func TestCallThatMayStillBeRunningIsNotContradicted(t *testing.T) {
