@@ -76,7 +76,7 @@ func (a *app) answerCommand(decision bridge.Decision, cmd *cobra.Command) *cobra
 		if *format == formatJSON || display.IsTerminal(a.stderr) {
 			screen = a.stderr // the request must appear beside the question, even if stdout is redirected
 		}
-		if err := showRequest(screen, r); err != nil {
+		if err := a.showRequest(screen, r); err != nil {
 			return err
 		}
 		if decision == bridge.Allow && !*yes {
@@ -138,7 +138,7 @@ func (a *app) confirm(r *gate.Request) error {
 		subject += " on " + display.Abridge(r.Server, 80)
 	}
 	fmt.Fprintf(a.stderr, "\nApprove %s (impact %s, %d bytes of arguments)? [y/N] ",
-		display.Line(subject), display.Line(display.Abridge(r.Impact, 40)), r.Arguments.Len())
+		display.Line(subject), display.Line(display.Abridge(r.Impact, 40)), len(r.Raw("arguments")))
 	reply := bufio.NewScanner(a.stdin)
 	if !reply.Scan() {
 		fmt.Fprintln(a.stderr)

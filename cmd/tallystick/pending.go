@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
 	"github.com/tallystick-project/tallystick/gate"
@@ -49,7 +50,7 @@ func (a *app) pendingCommand() *cobra.Command {
 }
 
 // A requestLine is a request as --format json prints it. In a list it has a Preview.
-// Shown alone, it has its Declaration, ToolCall and Digest instead.
+// Shown alone, it has its Arguments, Declaration, ToolCall and Digest instead.
 type requestLine struct {
 	ID        string `json:"id"`
 	Server    string `json:"server"`
@@ -58,10 +59,11 @@ type requestLine struct {
 	CreatedAt int64  `json:"created_at"`
 	ExpiresAt int64  `json:"expires_at"`
 
-	Preview     string     `json:"preview,omitzero"`
-	Declaration jcs.Value  `json:"declaration,omitzero"`
-	ToolCall    jcs.Value  `json:"tool_call,omitzero"`
-	Digest      jcs.Digest `json:"digest,omitzero"`
+	Preview     string         `json:"preview,omitzero"`
+	Arguments   jsontext.Value `json:"arguments,omitzero"` // as the agent sent them
+	Declaration jcs.Value      `json:"declaration,omitzero"`
+	ToolCall    jcs.Value      `json:"tool_call,omitzero"` // as an answer signs it
+	Digest      jcs.Digest     `json:"digest,omitzero"`
 }
 
 func (a *app) printRequest(ctx context.Context, l *ledger.Ledger, id, format string) error {
@@ -70,7 +72,7 @@ func (a *app) printRequest(ctx context.Context, l *ledger.Ledger, id, format str
 		return requestError(id, err)
 	}
 	if format == formatText {
-		return showRequest(a.stdout, r)
+		return a.showRequest(a.stdout, r)
 	}
 	return printJSON(a.stdout, requestLine{
 		ID:          r.ID,
@@ -79,6 +81,7 @@ func (a *app) printRequest(ctx context.Context, l *ledger.Ledger, id, format str
 		Impact:      r.Impact,
 		CreatedAt:   r.CreatedAt.Unix(),
 		ExpiresAt:   r.ExpiresAt.Unix(),
+		Arguments:   r.Raw("arguments"),
 		Declaration: r.Declaration,
 		ToolCall:    r.ToolCall,
 		Digest:      r.Digest,

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -11,7 +12,10 @@ import (
 
 	"github.com/tallystick-project/tallystick/gate"
 	"github.com/tallystick-project/tallystick/internal/display"
+	"github.com/tallystick-project/tallystick/internal/door/pages"
+	"github.com/tallystick-project/tallystick/internal/statedir"
 	"github.com/tallystick-project/tallystick/jcs"
+	"github.com/tallystick-project/tallystick/policy"
 )
 
 // requestError adds the request's id to an error from reviewing or answering it, and a hint if one applies.
@@ -31,61 +35,132 @@ func requestError(id string, err error) error {
 }
 
 // showRequest writes everything that an answer to r signs.
-func showRequest(w io.Writer, r *gate.Request) error {
-	var out strings.Builder
-	field := func(name, value string) {
-		if value != "" {
-			fmt.Fprintf(&out, "%s %s\n", display.Faint.Paint(w, fmt.Sprintf("%-8s", name)), display.Line(value))
-		}
-	}
-	section := func(title string, object jcs.Value) {
-		fmt.Fprintf(&out, "\n%s\n", display.Strong.Paint(w, title))
-		for name, value := range object.Members() {
-			showMember(&out, name, value)
-		}
-	}
-	rule := "the policy's default"
-	if r.Rule != 0 {
-		rule = fmt.Sprintf("line %d of the policy", r.Rule)
-	}
-	field("Request", r.ID)
-	field("Server", r.Server)
-	field("Tool", r.Tool)
-	field("Impact", r.Impact)
-	field("Rule", rule)
-	field("Expires", "in "+shortDuration(time.Until(r.ExpiresAt)))
-	field("Digest", r.Digest.String())
+func (a *app) showRequest(w io.Writer, r *gate.Request) error {
+	view := &requestView{screen: w, indentable: maxIndented}
+	view.addField("Request", r.ID)
+	view.addField("Server", r.Server)
+	view.addField("Tool", r.Tool)
+	view.addField("Impact", r.Impact)
+	view.addField("Rule", describeRule(r, a.policyOrNil()))
+	view.addField("Expires", "in "+shortDuration(time.Until(r.ExpiresAt)))
+	view.addField("Digest", r.Digest.String())
 	if r.Intent != "" {
-		section("In the agent's own words", jcs.Object(jcs.M("intent", jcs.String(r.Intent))))
+		view.addHeading("In the agent's own words")
+		view.addMember("intent", jcs.String(r.Intent).AppendTo(nil))
 	}
 	if claims := r.Claims(); !claims.IsZero() {
-		section("What the agent's proposal claims", claims)
+		view.addHeading("What the agent's proposal claims")
+		for name, value := range claims.Members() {
+			view.addMember(name, value.AppendTo(nil))
+		}
 	}
+
 	if r.Arguments.Equal(jcs.Object()) {
-		section("No arguments", r.Arguments)
+		view.addHeading("No arguments")
 	} else {
-		section("Arguments", r.Arguments)
+		view.addHeading("Arguments")
+	}
+	if err := view.addMembers(r.Raw("arguments")); err != nil {
+		return err
 	}
 	if extra := r.Extra(); !extra.IsZero() {
-		section("Also sent to the tool", extra)
+		view.addHeading("Also sent to the tool")
+		for name, value := range extra.Members() {
+			if name == "inputResponses" {
+				view.addMember(name, r.Raw(name))
+			} else {
+				view.addMember(name, value.AppendTo(nil))
+			}
+		}
 	}
-	_, err := io.WriteString(w, out.String())
+	_, err := view.text.WriteTo(w)
 	return err
 }
 
-// showMember writes a member as JSON. Text of several lines is written as it is, with a
-// margin before each line, so that no line can be mistaken for another member.
-func showMember(out *strings.Builder, name string, value jcs.Value) {
-	fmt.Fprintf(out, "  %s:", display.JSON(jcs.String(name).AppendTo(nil)))
-	if text, _ := value.Text(); strings.Contains(text, "\n") {
-		fmt.Fprintf(out, "\n    | %s\n", strings.ReplaceAll(display.Block(text), "\n", "\n    | "))
-		return
+// policyOrNil returns the state directory's policy. An approver on another host has none, and needs none.
+func (a *app) policyOrNil() *policy.Policy {
+	dir, err := a.stateDir()
+	if err != nil {
+		return nil
 	}
-	shown := jsontext.Value(display.JSON(value.AppendTo(nil)))
-	if len(shown) <= 64<<10 { // indenting can make deep JSON hundreds of times longer
+	rules, err := statedir.ReadPolicy(dir.PolicyPath(), policy.Parse)
+	if err != nil {
+		return nil
+	}
+	return rules
+}
+
+func describeRule(r *gate.Request, rules *policy.Policy) string {
+	if name := pages.RuleName(r.Call, rules); name != "" {
+		return name
+	}
+	if r.Rule == 0 {
+		return "the policy's default"
+	}
+	return fmt.Sprintf("line %d of the policy", r.Rule)
+}
+
+// maxIndented is how many bytes of one request's JSON are indented, which can make them hundreds of times longer.
+const maxIndented = 64 << 10
+
+// A requestView gathers the text of a request, so that none is shown unless all of it can be.
+type requestView struct {
+	screen     io.Writer // decides whether there is colour
+	text       bytes.Buffer
+	indentable int // what is left of maxIndented
+}
+
+func (v *requestView) addField(name, value string) {
+	if value != "" {
+		fmt.Fprintf(&v.text, "%s %s\n", display.Faint.Paint(v.screen, fmt.Sprintf("%-8s", name)), display.Line(value))
+	}
+}
+
+func (v *requestView) addHeading(title string) {
+	fmt.Fprintf(&v.text, "\n%s\n", display.Strong.Paint(v.screen, title))
+}
+
+// addMembers adds the members of a JSON object in the order, and with the digits, that it has.
+func (v *requestView) addMembers(object []byte) error {
+	// A call has no duplicate names, so the decoder need not look for them.
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(object), jsontext.AllowDuplicateNames(true))
+	if _, err := decoder.ReadToken(); err != nil { // the opening brace
+		return err
+	}
+	for decoder.PeekKind() != '}' {
+		token, err := decoder.ReadToken()
+		if err != nil {
+			return err
+		}
+		name := token.String() // the next read voids the token
+		value, err := decoder.ReadValue()
+		if err != nil {
+			return err
+		}
+		v.addMember(name, value)
+	}
+	return nil
+}
+
+// addMember adds a member whose value is compact JSON. Text of several lines is written as it is,
+// with a margin before each line, so that no line can be mistaken for another member.
+func (v *requestView) addMember(name string, value jsontext.Value) {
+	fmt.Fprintf(&v.text, "  %s:", display.JSON(jcs.String(name).AppendTo(nil)))
+	if value.Kind() == '"' {
+		text, _ := jsontext.AppendUnquote(nil, value) // it is valid JSON
+		if bytes.ContainsRune(text, '\n') {
+			fmt.Fprintf(&v.text, "\n    | %s\n", strings.ReplaceAll(display.Block(string(text)), "\n", "\n    | "))
+			return
+		}
+	}
+	shown := jsontext.Value(display.JSON(value))
+	isContainer := value.Kind() == '{' || value.Kind() == '['
+	if isContainer && len(shown) <= v.indentable {
+		v.indentable -= len(shown)
+		shown = shown.Clone()                                                        // Indent works in place, and would overwrite the members that follow
 		_ = shown.Indent(jsontext.WithIndentPrefix("  "), jsontext.WithIndent("  ")) // it is valid JSON
 	}
-	fmt.Fprintf(out, " %s\n", shown)
+	fmt.Fprintf(&v.text, " %s\n", shown)
 }
 
 // shortDuration writes a duration as 45s, 12m, 2h or 2h5m.
