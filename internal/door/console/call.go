@@ -2,16 +2,16 @@ package console
 
 import (
 	"bytes"
-	"fmt"
+	"context"
 	"mime"
 	"net/http"
 	"net/url"
-	"slices"
 
 	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/internal/door/pages"
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/ledger"
+	"github.com/tallystick-project/tallystick/policy"
 )
 
 const maxObservations = 10
@@ -19,30 +19,12 @@ const maxObservations = 10
 // A callPage is the data of call.html.
 type callPage struct {
 	*evidence.Result
-	Intent *sheet
-	Sheets []*sheet
+	RuleName string // of the rule that a refused call cites, if it can be had
+	Intent   *sheet
+	Sheets   []*sheet
 
 	Observations []observation
 	Unlisted     int // observations beyond maxObservations
-}
-
-// An observation is a judged observation, laid out for the page.
-type observation struct {
-	evidence.JudgedObservation
-	Changes []change
-	Sides   []*sheet // before and after, if they are too long to compare
-	Rest    *sheet   // its other members
-}
-
-// A change is one path of an observation's before and after. A side that lacks it is nil.
-type change struct {
-	Path          string
-	Before, After *field
-}
-
-// Changed reports whether the two sides differ.
-func (c change) Changed() bool {
-	return c.Before == nil || c.After == nil || c.Before.Text != c.After.Text || c.Before.Kind != c.After.Kind
 }
 
 func (c *Console) serveEvidence(w http.ResponseWriter, r *http.Request) error {
@@ -67,89 +49,100 @@ func (c *Console) serveCall(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	if result.Call == nil {
-		return fmt.Errorf("%w: its index does not match its entries", ledger.ErrCorrupt)
+	p, err := newCallPage(result, r.URL.Query())
+	if err != nil {
+		return err
 	}
-
-	call := result.Call
-	var none jcs.Value
-	sheets := &sheetBuilder{page: "call?id=" + url.QueryEscape(result.ID), query: r.URL.Query(), limit: listLimit}
-	p := &callPage{Result: result}
-	p.Intent = sheets.build("intent", "The agent's words", call.Declaration.Get("intent"))
-	p.Sheets = []*sheet{
-		sheets.build("arguments", "Arguments", call.Arguments),
-		sheets.build("extra", "Also in the call", unlessEmpty(call.ToolCall.With("name", none).With("arguments", none))),
-		sheets.build("declaration", "Declaration", unlessEmpty(call.Declaration.With("intent", none))),
-	}
-
-	listed := min(len(result.Observations), maxObservations)
-	p.Unlisted = len(result.Observations) - listed
-	for i, o := range result.Observations[:listed] {
-		// No observation can be bound to a call whose authorization did not verify.
-		if result.Authorization != evidence.Verified && o.Fault == nil {
-			o.Fault = &result.Finding
-		}
-		p.Observations = append(p.Observations, describeObservation(o, i+1, sheets))
-	}
-	if sheets.err != nil {
-		return sheets.err
+	if p.CitesRule() {
+		p.RuleName = pages.RuleName(p.Call, c.loggedPolicyOrNil(r.Context(), p.Call))
 	}
 	return c.render(w, http.StatusOK, "call.html", p)
 }
 
-// Tone returns the tone of the call's authorization, whatever its outcome.
-func (p *callPage) Tone() pages.Tone {
-	if p.Authorization == evidence.Verified {
-		return pages.Good
-	}
-	return pages.BadgeOf(p.Verdict).Tone
-}
-
-// unlessEmpty returns object, or an absent value if it is empty or invalid.
-func unlessEmpty(object jcs.Value) jcs.Value {
-	if object.Check() != nil || object.Equal(jcs.Object()) {
-		return jcs.Value{}
-	}
-	return object
-}
-
-// describeObservation lays out the nth observation of a call.
-func describeObservation(judged evidence.JudgedObservation, n int, sheets *sheetBuilder) observation {
-	o := observation{JudgedObservation: judged}
-	rest := judged.Seen
-	before, after := rest.Get("before"), rest.Get("after")
-	if !before.IsZero() && !after.IsZero() {
-		rest = unlessEmpty(rest.With("before", jcs.Value{}).With("after", jcs.Value{}))
-		beforeSheet := sheets.build(fmt.Sprint("before", n), "Before", before)
-		afterSheet := sheets.build(fmt.Sprint("after", n), "After", after)
-		if sheets.err == nil && beforeSheet.Whole() && afterSheet.Whole() {
-			o.Changes = compare(beforeSheet.Fields, afterSheet.Fields)
-		}
-		if o.Changes == nil {
-			o.Sides = []*sheet{beforeSheet, afterSheet}
-		}
-	}
-	o.Rest = sheets.build(fmt.Sprint("observation", n), "", rest)
-	return o
-}
-
-// compare pairs fields by path. It returns nil if a path is cut short, and so may stand for several.
-func compare(before, after []field) []change {
-	if slices.ContainsFunc(slices.Concat(before, after), func(f field) bool { return f.Kind == nameField }) {
+// loggedPolicyOrNil returns the policy that a call's entry names. If that cannot be read, the page does without a rule's name.
+func (c *Console) loggedPolicyOrNil(ctx context.Context, call *evidence.Call) *policy.Policy {
+	logged, err := c.config.Ledger.PolicyOf(ctx, call.Log)
+	if err != nil {
 		return nil
 	}
-	var changes []change
-	index := map[string]int{}
-	for i, f := range before {
-		index[f.Path] = i
-		changes = append(changes, change{Path: f.Path, Before: &before[i]})
+	rules, err := logged.Parse("policy")
+	if err != nil {
+		return nil
 	}
-	for i, f := range after {
-		if j, ok := index[f.Path]; ok {
-			changes[j].After = &after[i]
-		} else {
-			changes = append(changes, change{Path: f.Path, After: &after[i]})
-		}
+	return rules
+}
+
+// newCallPage lays out a result. The query may ask for a part of any sheet.
+func newCallPage(result *evidence.Result, query url.Values) (*callPage, error) {
+	p := &callPage{Result: result}
+	call := result.Call
+	if call == nil { // its entry is too damaged to read, which the verdict explains
+		return p, nil
 	}
-	return changes
+	sheets := &sheetBuilder{page: "call?id=" + url.QueryEscape(result.ID), query: query, limit: listLimit}
+	if !call.ToolCall.IsZero() {
+		p.Intent = sheets.buildIntent(call)
+		p.Sheets = append(sheets.buildToolCall(call),
+			sheets.buildClaims(claimsOf(call)),
+			sheets.build("declaration", "Declaration", unlessEmpty(restOfDeclaration(call))))
+	}
+
+	listed := min(len(result.Observations), maxObservations)
+	p.Unlisted = len(result.Observations) - listed
+	for i, judged := range result.Observations[:listed] {
+		o := describeObservation(judged, i+1, sheets)
+		o.Status = statusOf(judged, result)
+		p.Observations = append(p.Observations, o)
+	}
+	return p, sheets.err
+}
+
+// claimsOf returns what a call's proposal says besides its intent. Its action is left out only if it repeats the call.
+func claimsOf(call *evidence.Call) jcs.Value {
+	claims := call.Proposal.With("intent", jcs.Value{})
+	if call.CheckProposal() != nil {
+		return claims
+	}
+	return claims.With("action", jcs.Value{})
+}
+
+// restOfDeclaration returns what the sheets of the intent and the proposal do not show.
+func restOfDeclaration(call *evidence.Call) jcs.Value {
+	var none jcs.Value
+	switch {
+	case call.Declaration.Equal(call.Proposal): // as in format 1
+		return none
+	case !call.Proposal.IsZero():
+		return call.Declaration.With("proposal", none)
+	case call.Intent != "":
+		return call.Declaration.With("intent", none)
+	default:
+		return call.Declaration
+	}
+}
+
+// Refused reports whether the call was denied, whether or not it then ran.
+func (p *callPage) Refused() bool {
+	return p.Authorization == evidence.Blocked || p.Authorization == evidence.Denied
+}
+
+// CitesRule reports whether a refused call's declaration cites a rule of the policy that its entry names.
+// A verifier looks for no rule for such a call.
+func (p *callPage) CitesRule() bool {
+	return p.Refused() && p.Call.AskedUnder == p.Policy.String()
+}
+
+// HasLoggedPolicy reports whether a policy in the log judges the call.
+func (p *callPage) HasLoggedPolicy() bool { return p.Policy != jcs.Digest{} }
+
+// Tone returns the tone of the call's authorization, whatever its outcome.
+func (p *callPage) Tone() pages.Tone {
+	switch {
+	case p.Authorization == evidence.Verified:
+		return pages.Good
+	case p.Refused():
+		return pages.Stopped
+	default:
+		return pages.BadgeOf(p.Verdict).Tone
+	}
 }

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/tallystick-project/tallystick/bridge"
-	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/internal/testkit"
 	"github.com/tallystick-project/tallystick/internal/testkit/sample"
 	"github.com/tallystick-project/tallystick/jcs"
@@ -62,7 +61,7 @@ func TestRevocationCountsAtOnce(t *testing.T) {
 	entries[0].Revoked = true
 	f.store.Store(sample.Store(t, entries))
 	wantText(t, f.fetch(http.StatusInternalServerError, "approve", formFor(r)), "revoked")
-	wantText(t, f.get("call?id=past"), "Verdict: Invalid", "key-revoked", "Observation not accepted")
+	wantText(t, f.get("call?id=past"), "Verdict: Invalid", "key-revoked", "Observation, as it was logged")
 }
 
 func TestMalformedRequestDoesNotHideOthers(t *testing.T) {
@@ -74,30 +73,6 @@ func TestMalformedRequestDoesNotHideOthers(t *testing.T) {
 	wantText(t, page, "cannot be shown or answered")
 	if n := strings.Count(page, `action="approve"`); n != 1 {
 		t.Errorf("%d requests can be approved, want 1", n)
-	}
-}
-
-func TestAllThatIsSignedIsShown(t *testing.T) {
-	f := newFixture(t)
-	call := f.newCall(strings.Repeat("t", maxLabelLength)+"-tail", "Trust me", amountOf(1))
-	call.ToolCall = call.ToolCall.With("inputResponses", sample.JSON(t, `{"confirm":"yes please"}`))
-	_, _, err := f.queue().Ask(t.Context(), "bank", call.Call(), time.Now().Unix()+3600)
-	testkit.Check(t, err)
-	wantText(t, f.get(""), "-tail", "bank", "money", "Line 4", "The agent&#39;s words", "Trust me", "inputResponses.confirm", "yes please")
-}
-
-func TestProposalIsShownAsTheAgentsClaimAndRepeatsNothing(t *testing.T) {
-	f := newFixture(t)
-	call, err := evidence.NewCall(
-		sample.JSON(t, `{"protocol":"PIC/1.0","intent":"Settle up","impact":"read","provenance":[],"claims":[{"text":"It is due","evidence":[]}],"action":{"tool":"pay","args":{"to":"acme"}}}`),
-		sample.JSON(t, `{"name":"pay","arguments":{"to":"acme"},"server":"bank","impact":"money"}`))
-	testkit.Check(t, err)
-	_, _, err = f.queue().Ask(t.Context(), "bank", call.Call(), time.Now().Unix()+3600)
-	testkit.Check(t, err)
-	page := f.get("")
-	wantText(t, page, "proposal claims", "claims[0].text", "It is due", "money")
-	if strings.Count(page, "Settle up") != 1 || strings.Count(page, "acme") != 1 {
-		t.Errorf("the intent and the arguments should each stand once in %s", page)
 	}
 }
 
@@ -150,7 +125,7 @@ func TestHistoryPagesAndFilters(t *testing.T) {
 	for query, want := range map[string][]string{
 		"": everything, "server=bank": everything, "server=other": nil,
 		"search=777": {"lie"}, "tool=close*": {"refused"}, "decision=deny": {"refused"},
-		"verdict=Any+failure": {"lie"}, "verdict=Blocked": {"refused"}, "verdict=Established": honest,
+		"verdict=Any+that+does+not+pass": {"lie"}, "verdict=Blocked": {"refused"}, "verdict=Established": honest,
 		"since=" + day.Format(time.DateOnly) + "&until=" + day.Format(time.DateOnly): everything,
 		"since=" + day.AddDate(0, 0, 1).Format(time.DateOnly):                        nil,
 		"until=" + day.AddDate(0, 0, -1).Format(time.DateOnly):                       nil,
@@ -166,31 +141,6 @@ func TestHistoryPagesAndFilters(t *testing.T) {
 	}
 	wantText(t, f.fetch(http.StatusBadRequest, "history?since=yesterday", nil), "A date must read")
 	wantText(t, f.fetch(http.StatusNotFound, "call?id=none", nil), "No such call")
-}
-
-func TestVerdictsComeFromEvidence(t *testing.T) {
-	f := newFixture(t)
-	f.log(slices.Concat(f.payment("honest", 5, 5), f.payment("lie", 777, 1)))
-	wantText(t, f.get("call?id=lie"), "Verdict: Contradicted", "observation.after.paid == args.amount", `class="changed"`, "approver", "gate", "probe")
-
-	// The time is in no signature, so only the proof of inclusion can notice.
-	f.tamper(fmt.Sprintf(`UPDATE tallystick_entries SET object = replace(object, '"time":%d', '"time":%d') WHERE id = 'lie'`, sample.Time+2, sample.Time+3))
-	wantText(t, f.get("call?id=lie"), "Verdict: Invalid", "log-proof-invalid", "Dispatch not proved")
-	if got := all(`</svg>(\w+)</span></td>`, f.get("history")); !slices.Equal(got, []string{"Invalid", "Established"}) {
-		t.Errorf("the history's verdicts are %v", got)
-	}
-}
-
-func TestDownloadVerifiesAlone(t *testing.T) {
-	f := newFixture(t)
-	f.log(slices.Concat(f.payment("one", 5, 5), f.payment("other", 6, 6)))
-	v, err := f.console.config.Verifier()
-	testkit.Check(t, err)
-	summary, err := v.Verify(t.Context(), []evidence.Source{{Reader: strings.NewReader(f.get("evidence?id=one"))}}, func(*evidence.Result) error { return nil })
-	testkit.Check(t, err)
-	if summary.Exit != evidence.ExitPassed || summary.Established != 1 || summary.Completeness != evidence.Extract {
-		t.Errorf("the download verifies as %+v", summary)
-	}
 }
 
 func benchmarkPage(b *testing.B, f *fixture, name, page string) {

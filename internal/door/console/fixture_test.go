@@ -35,7 +35,8 @@ func TestMain(m *testing.M) {
 const paymentPolicy = `
 default: ask
 rules:
-  - {tool: pay, impact: money, decision: ask, expect: observation.after.paid == args.amount}
+  - {name: payments, tool: pay, impact: money, decision: ask, expect: observation.after.paid == args.amount}
+  - {name: no closing, tool: close_account, impact: money, decision: deny}
 `
 
 // A fixture is a console on a real ledger, with a client that has been let in.
@@ -46,6 +47,8 @@ type fixture struct {
 	writer  *ledger.Writer
 	path    string // of the ledger
 	store   atomic.Pointer[trust.Store]
+	rules   *policy.Policy                // under which calls are asked and logged
+	file    atomic.Pointer[policy.Policy] // the console's own
 	client  *http.Client
 	home    string
 }
@@ -55,10 +58,12 @@ func newFixture(t testing.TB) *fixture {
 	f.store.Store(sample.Store(t, f.Entries()))
 	rules, err := policy.Parse("policy.yaml", []byte(paymentPolicy))
 	testkit.Check(t, err)
+	f.rules = rules
+	f.file.Store(rules)
 	f.writer, err = ledger.OpenWriter(t.Context(), f.path, f.Executor, f.store.Load())
 	testkit.Check(t, err)
 	f.console, err = Listen(Config{Ledger: f.writer.Ledger, Signer: f.Authorizer, Verifier: func() (*evidence.Verifier, error) {
-		return &evidence.Verifier{Trust: f.store.Load(), Policy: rules}, nil
+		return &evidence.Verifier{Trust: f.store.Load(), Fallback: func() (*policy.Policy, error) { return f.file.Load(), nil }}, nil
 	}})
 	testkit.Check(t, err)
 	ctx, stop := context.WithCancel(t.Context())
@@ -123,16 +128,41 @@ func mainOf(page string) string {
 	return page
 }
 
-func (f *fixture) newCall(tool, intent string, arguments jcs.Value) evidence.Object {
-	call, err := evidence.NewCall(
-		jcs.Object(jcs.M("impact", jcs.String("money")), jcs.M("server", jcs.String("bank")), jcs.M("rule", jcs.Int(4)), jcs.M("intent", jcs.String(intent))),
-		jcs.Object(jcs.M("name", jcs.String(tool)), jcs.M("arguments", arguments)))
+// context is what a gate would state about a call of this tool.
+func (f *fixture) context(tool string) evidence.Context {
+	rule := map[string]int{"pay": 4, "close_account": 5}[tool]
+	return evidence.Context{
+		Server: "bank", Impact: "money", Rule: rule, Intent: "Settle the invoice",
+		Origin: f.writer.Origin(), AskedUnder: f.rules.Hash().String(),
+	}
+}
+
+func (f *fixture) declare(context evidence.Context, toolCall jcs.Value) evidence.Object {
+	call, err := evidence.NewCall(context.Declare(toolCall))
 	testkit.Check(f, err)
 	return call
 }
 
+func (f *fixture) exact(text string) jcs.Exact {
+	exact, err := jcs.ParseExact([]byte(text))
+	testkit.Check(f, err)
+	return exact
+}
+
+func toolCall(tool string, arguments jcs.Exact) jcs.Value {
+	return evidence.NewToolCall(tool, arguments, jcs.Exact{}, jcs.Value{})
+}
+
+func (f *fixture) newCall(tool string, arguments jcs.Value) evidence.Object {
+	return f.declare(f.context(tool), toolCall(tool, jcs.Exact{Value: arguments}))
+}
+
 func (f *fixture) ask(tool string, arguments jcs.Value) *gate.Request {
-	r, _, err := f.queue().Ask(f.Context(), "bank", f.newCall(tool, "Settle the invoice", arguments).Call(), time.Now().Unix()+3600)
+	return f.askFor(f.newCall(tool, arguments))
+}
+
+func (f *fixture) askFor(call evidence.Object) *gate.Request {
+	r, _, err := f.queue().Ask(f.Context(), "bank", call.Call(), time.Now().Unix()+3600)
 	testkit.Check(f, err)
 	return r
 }
@@ -150,13 +180,17 @@ func (f *fixture) decisionOn(r *gate.Request) bridge.Decision {
 
 // entries returns a past call: allowed and observed or, if nothing was seen, refused.
 func (f *fixture) entries(id, tool string, arguments, seen jcs.Value) []ledger.Entry {
+	return f.entriesOf(id, f.newCall(tool, arguments), seen)
+}
+
+func (f *fixture) entriesOf(id string, unsigned evidence.Object, seen jcs.Value) []ledger.Entry {
 	terms := bridge.Terms{ID: id, Decision: bridge.Allow, AuthorizedAt: sample.Time, ExpiresAt: sample.Time + 300}
 	if seen.IsZero() {
 		terms.Decision = bridge.Deny
 	}
-	call, err := f.newCall(tool, "Settle the invoice", arguments).Authorize(f.Authorizer, terms)
+	call, err := unsigned.Authorize(f.Authorizer, terms)
 	testkit.Check(f, err)
-	entries := []ledger.Entry{{Object: call, Time: sample.Time, Dispatched: !seen.IsZero()}}
+	entries := []ledger.Entry{{Object: call, Time: sample.Time, Dispatched: !seen.IsZero(), Policy: f.rules}}
 	if !seen.IsZero() {
 		entries = append(entries, ledger.Entry{Object: f.Observation(f, id, seen), Time: sample.Time + 2})
 	}

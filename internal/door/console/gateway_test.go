@@ -136,7 +136,7 @@ func TestBrowserAnswersCallsInARealGateway(t *testing.T) {
 	}
 	b.openFile(report)
 	b.see("h1", "Failed")
-	b.see("#totals", "3 calls checked, 1 failed")
+	b.see("#totals", "3 calls checked, 1 did not pass")
 	b.see("#approved .badge", "Yes")
 	b.see("#whole .badge", "Yes")
 	b.see("#effective .badge", "No")

@@ -19,7 +19,7 @@ const (
 	callsOnPage = 50
 	maxJudged   = 1000 // for one page: a verdict is not stored, so finding one means judging each call
 
-	anyFailure = "Any failure"
+	notPassed = "Any that does not pass"
 )
 
 // A historyPage is the data of history.html.
@@ -39,7 +39,7 @@ type historyRow struct {
 
 // Choices are the values of the verdict filter.
 func (*historyPage) Choices() []string {
-	choices := []string{anyFailure}
+	choices := []string{notPassed}
 	for v := evidence.Verdicts - 1; v >= 0; v-- {
 		choices = append(choices, pages.BadgeOf(v).Label)
 	}
@@ -96,7 +96,7 @@ func (c *Console) serveHistory(w http.ResponseWriter, r *http.Request) error {
 		switch verdict {
 		case "":
 			return true
-		case anyFailure:
+		case notPassed:
 			return !v.Passed()
 		default:
 			return verdict == pages.BadgeOf(v).Label
@@ -158,5 +158,6 @@ func (c *Console) preview(ctx context.Context, id string) string {
 	if err != nil {
 		return ""
 	}
-	return strings.Clone(display.Abridge(entries[0].Call().Arguments.String(), 90))
+	arguments := string(entries[0].Call().Raw("arguments"))
+	return strings.Clone(display.Abridge(arguments, 90))
 }

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"net/url"
@@ -63,11 +64,11 @@ var (
 	pageLimit = outlineLimit{valueBytes: 32 << 10, valueLines: 1000, total: partBytes}
 )
 
-// fill lays out part s.Part of v, or its outline. Either way it divides all of v into parts, to count them.
-func (s *sheet) fill(v jcs.Value, limit outlineLimit) error {
+// fill lays out part s.Part of a JSON value, or its outline. Either way it divides all of it into parts, to count them.
+func (s *sheet) fill(value []byte, limit outlineLimit) error {
 	s.Parts = 1
 	used := 0 // bytes of the last part so far
-	return walk(v, func(path []byte, kind fieldKind, text string) {
+	return walk(value, func(path []byte, kind fieldKind, text string) {
 		// A text that does not fit in one part continues in the next.
 		start := 0
 		for {
@@ -143,12 +144,17 @@ type sheetBuilder struct {
 
 // build returns the sheet for v. It returns nil if v is absent, or an earlier sheet failed.
 func (b *sheetBuilder) build(key, title string, v jcs.Value) *sheet {
-	if v.IsZero() || b.err != nil {
+	return b.buildRaw(key, title, v.AppendTo(nil))
+}
+
+// buildRaw is like build for JSON text, whose member order and digits it keeps.
+func (b *sheetBuilder) buildRaw(key, title string, value []byte) *sheet {
+	if len(value) == 0 || b.err != nil {
 		return nil
 	}
 	s := &sheet{Key: key, Title: title, page: b.page}
 	s.Part, _ = strconv.Atoi(b.query.Get(key)) // anything but a number selects the outline
-	b.err = s.fill(v, b.limit)
+	b.err = s.fill(value, b.limit)
 	if s.Part < 0 || s.Part > s.Parts {
 		b.err = badRequest("There is no such part.")
 		return s
@@ -156,7 +162,7 @@ func (b *sheetBuilder) build(key, title string, v jcs.Value) *sheet {
 	// On the page of one request, a value that fits in one part is shown whole instead of in outline.
 	if b.limit == pageLimit && s.Parts == 1 && !s.Whole() {
 		s = &sheet{Key: key, Title: title, Part: 1}
-		b.err = s.fill(v, b.limit)
+		b.err = s.fill(value, b.limit)
 	}
 	return s
 }
@@ -185,10 +191,10 @@ func firstLines(s string, n int) string {
 	return s[:end]
 }
 
-// walk visits the values in v that hold no others, in one pass however deep they lie.
-func walk(v jcs.Value, visit func(path []byte, kind fieldKind, text string)) error {
-	// v has no duplicate names, so the decoder need not look for them.
-	decoder := jsontext.NewDecoder(strings.NewReader(v.String()), jsontext.AllowDuplicateNames(true))
+// walk visits the values in JSON text that hold no others, in one pass however deep they lie.
+func walk(value []byte, visit func(path []byte, kind fieldKind, text string)) error {
+	// Evidence has no duplicate names, so the decoder need not look for them.
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(value), jsontext.AllowDuplicateNames(true))
 	var path []byte
 	var starts []int // the length of each open container's path
 	for {

@@ -10,14 +10,13 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/tallystick-project/tallystick/internal/testkit"
-	"github.com/tallystick-project/tallystick/internal/testkit/sample"
 	"github.com/tallystick-project/tallystick/jcs"
 )
 
 func TestPathsAreUnambiguous(t *testing.T) {
 	long := strings.Repeat("n", maxNameLength+1)
 	var s sheet
-	testkit.Check(t, s.fill(sample.JSON(t, `{"":1,"a":{"b":"2"},"a.b":2,"c":[[],{},[null,{"d":true}]],"`+long+`":"","а":0}`), pageLimit))
+	testkit.Check(t, s.fill([]byte(`{"":1,"a":{"b":"2"},"a.b":2,"c":[[],{},[null,{"d":true}]],"`+long+`":"","а":0}`), pageLimit))
 	var got []string
 	for _, f := range s.Fields {
 		got = append(got, fmt.Sprint(f.Path, " ", f.Kind, " ", f.Text))
@@ -40,7 +39,7 @@ func TestPartsLeaveNothingOutAndOutlinesCountWhatTheyDo(t *testing.T) {
 		}
 		lay := func(part int) *sheet {
 			s := &sheet{Part: part}
-			if err := s.fill(jcs.Strings(texts), listLimit); err != nil {
+			if err := s.fill(jcs.Strings(texts).AppendTo(nil), listLimit); err != nil {
 				t.Fatal(err)
 			}
 			return s

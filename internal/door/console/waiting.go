@@ -21,6 +21,7 @@ import (
 	"github.com/tallystick-project/tallystick/internal/sqlstore"
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/ledger"
+	"github.com/tallystick-project/tallystick/policy"
 )
 
 const (
@@ -58,11 +59,12 @@ func (q *queueCache) list(ctx context.Context, l *ledger.Ledger) ([]sqlstore.Req
 // A card shows one request.
 type card struct {
 	*gate.Request
-	Fault  string // why it cannot be shown; the Request then has only its ID
-	Intent *sheet
-	Sheets []*sheet
-	Whole  bool // nothing is left out
-	Alone  bool // on a page of its own
+	Fault    string // why it cannot be shown; the Request then has only its ID
+	RuleName string // if it can be had
+	Intent   *sheet
+	Sheets   []*sheet
+	Whole    bool // nothing is left out
+	Alone    bool // on a page of its own
 }
 
 // timeLeft says how long remains for an answer.
@@ -78,18 +80,28 @@ func timeLeft(expires int64) string {
 	}
 }
 
+// policyOrNil returns the policy file that the console has. It only gives rules their
+// names, so a file that is missing or broken must not keep a request from being shown.
+func (c *Console) policyOrNil() *policy.Policy {
+	v, err := c.config.Verifier()
+	if err != nil || v.Fallback == nil {
+		return nil
+	}
+	rules, err := v.Fallback()
+	if err != nil {
+		return nil
+	}
+	return rules
+}
+
 // makeCard lays out a request. One that is malformed or corrupt gets a card with a Fault, and no error.
-func (c *Console) makeCard(ctx context.Context, id string, limit outlineLimit, query url.Values) (*card, error) {
+func (c *Console) makeCard(ctx context.Context, id string, rules *policy.Policy, limit outlineLimit, query url.Values) (*card, error) {
 	r, err := gate.Review(ctx, c.config.Ledger, id)
 	if errors.Is(err, gate.ErrMalformedRequest) || errors.Is(err, ledger.ErrCorrupt) {
 		return &card{Request: &gate.Request{ID: id, Call: &evidence.Call{}}, Fault: err.Error()}, nil
 	}
 	if err != nil {
 		return nil, err
-	}
-	var intent jcs.Value
-	if r.Intent != "" {
-		intent = jcs.String(r.Intent)
 	}
 	// The card's heading cuts a long name short, so a sheet then gives the names in full.
 	var names jcs.Value
@@ -103,14 +115,11 @@ func (c *Console) makeCard(ctx context.Context, id string, limit outlineLimit, q
 	}
 
 	sheets := &sheetBuilder{page: "request?id=" + url.QueryEscape(id), query: query, limit: limit}
-	shown := &card{Request: r}
-	shown.Intent = sheets.build("intent", "The agent's words", intent)
-	shown.Sheets = []*sheet{
-		sheets.build("names", "Names in full", names),
-		sheets.build("arguments", "Arguments", r.Arguments),
-		sheets.build("extra", "Also in the call", r.Extra()),
-		sheets.build("proposal", "What the agent's proposal claims", r.Claims()),
-	}
+	shown := &card{Request: r, RuleName: pages.RuleName(r.Call, rules)}
+	shown.Intent = sheets.buildIntent(r.Call)
+	shown.Sheets = []*sheet{sheets.build("names", "Names in full", names)}
+	shown.Sheets = append(shown.Sheets, sheets.buildToolCall(r.Call)...)
+	shown.Sheets = append(shown.Sheets, sheets.buildClaims(r.Claims()))
 	if sheets.err != nil {
 		return nil, sheets.err
 	}
@@ -164,12 +173,13 @@ func (c *Console) makeQueuePage(ctx context.Context, query url.Values, room int)
 		}
 	}
 
+	readPolicy := sync.OnceValue(c.policyOrNil) // most updates have no new card, and need none
 	reviewed := 0
 	for _, id := range wanted {
 		if len(p.Left)+len(p.Cards) >= room || reviewed >= maxReviewedBytes {
 			break
 		}
-		card, err := c.makeCard(ctx, id, listLimit, nil)
+		card, err := c.makeCard(ctx, id, readPolicy(), listLimit, nil)
 		if err != nil && noticeOf(err).Settled {
 			continue // it was answered or expired after it was listed
 		}
@@ -228,7 +238,7 @@ func (c *Console) serveQueueUpdate(w http.ResponseWriter, r *http.Request) error
 }
 
 func (c *Console) serveRequest(w http.ResponseWriter, r *http.Request) error {
-	card, err := c.makeCard(r.Context(), r.FormValue("id"), pageLimit, r.URL.Query())
+	card, err := c.makeCard(r.Context(), r.FormValue("id"), c.policyOrNil(), pageLimit, r.URL.Query())
 	if err != nil {
 		return err
 	}

@@ -27,15 +27,16 @@ var (
 // They are part of the binary, so a fault in one is a panic.
 func Parse(files fs.FS, funcs template.FuncMap) *template.Template {
 	shared := template.New("layout").Funcs(template.FuncMap{
-		"stylesheet": func() template.CSS { return template.CSS(stylesheet) },
-		"line":       Line,
-		"block_text": Block,
-		"abridge":    func(n int, s string) string { return display.Abridge(s, n) },
-		"number":     Number[int],
-		"count":      Count,
-		"sentence":   sentence,
-		"badge":      BadgeOf,
-		"utc":        func(unix int64) string { return time.Unix(unix, 0).UTC().Format(time.DateTime) },
+		"stylesheet":  func() template.CSS { return template.CSS(stylesheet) },
+		"line":        Line,
+		"block_text":  Block,
+		"abridge":     func(n int, s string) string { return display.Abridge(s, n) },
+		"number":      Number[int],
+		"count":       Count,
+		"sentence":    sentence,
+		"capitalized": capitalized,
+		"badge":       BadgeOf,
+		"utc":         UTC,
 	}).Funcs(funcs)
 	shared = template.Must(shared.Parse(layout))
 	return template.Must(shared.ParseFS(files, "*.html"))
@@ -88,6 +89,9 @@ func cutBefore(s string, matches func(rune) bool) (before, rest string) {
 	return s[:i], s[i:]
 }
 
+// UTC writes a time in Unix seconds as a date and a time of day, without naming the zone.
+func UTC(unix int64) string { return time.Unix(unix, 0).UTC().Format(time.DateTime) }
+
 // Number writes a count with thousands separators.
 func Number[N int | int64](n N) string {
 	if n < 1000 {
@@ -104,16 +108,20 @@ func Count(n int, noun string) string {
 	return Number(n) + " " + noun
 }
 
-// sentence ends a message with a full stop. The first word is capitalized only
-// if it is an article or the like, since any other may be a name.
+// sentence capitalizes a message, and ends it with a full stop.
 func sentence(message string) string {
+	if message == "" {
+		return ""
+	}
+	return strings.TrimSuffix(capitalized(message), ".") + "."
+}
+
+// capitalized changes the first word only if it is an article or the like, since any other may be a name.
+func capitalized(message string) string {
 	first, _, _ := strings.Cut(message, " ")
-	if first == "" {
-		return message
-	}
 	switch first {
-	case "a", "an", "the", "this", "no", "nothing", "there", "it", "if", "to", "content", "what", "nobody":
-		message = strings.ToUpper(message[:1]) + message[1:]
+	case "a", "an", "the", "this", "no", "nothing", "there", "it", "if", "to", "content", "what", "nobody", "by", "under", "entry", "only":
+		return strings.ToUpper(message[:1]) + message[1:]
 	}
-	return strings.TrimSuffix(message, ".") + "."
+	return message
 }

@@ -21,57 +21,100 @@ func answer(tone pages.Tone, label string, sentences ...string) pages.Badge {
 	return pages.Badge{Tone: tone, Label: label, Meaning: strings.Join(sentences, "\n")}
 }
 
+// headline answers whether the evidence passed. Its Meaning, if any, says how much was checked.
+func (r *Report) headline(s *evidence.Summary) pages.Badge {
+	var scope []string
+	if s.From != 0 || s.Until != 0 {
+		scope = append(scope, "Only one period was checked: "+describePeriod(s)+".")
+	}
+	onlyWithheld := r.total.NotPassed() == s.Withheld
+	switch {
+	case s.Exit == evidence.ExitPassed && !isWhole(s):
+		scope = append(scope, "Only what is shown was checked, and other calls may be missing.")
+		return answer(pages.Good, "Passed", scope...)
+	case s.Exit == evidence.ExitPassed:
+		return answer(pages.Good, "Passed", scope...)
+	case s.Exit == evidence.ExitNotEstablished && onlyWithheld:
+		scope = append(scope, "Nothing shown is at fault, but too much is left out for it to pass.")
+		return answer(pages.Caution, "Incomplete", scope...)
+	default:
+		return answer(pages.Bad, "Failed", scope...)
+	}
+}
+
+func isWhole(s *evidence.Summary) bool {
+	return s.Completeness == evidence.WholeLog || s.Completeness == evidence.WholePeriod
+}
+
+func describePeriod(s *evidence.Summary) string {
+	bound := func(unix int64, open string) string {
+		if unix == 0 {
+			return open
+		}
+		return pages.UTC(unix) + " UTC"
+	}
+	return "from " + bound(s.From, "the log's start") + " until " + bound(s.Until, "the checkpoint")
+}
+
 // approved answers whether each call that ran was approved.
-func approved(s *evidence.Summary) pages.Badge {
+func (r *Report) approved(s *evidence.Summary) pages.Badge {
+	againstPolicy := r.countOf(evidence.PolicyNotSatisfied)
 	var counts []string
 	counts = appendCount(counts, s.Invalid, "call", "had no valid authorization")
-	counts = appendCount(counts, s.Mismatch, "call", "did not match an unused authorization")
+	counts = appendCount(counts, againstPolicy, "call", "lacked the approval that the policy demands")
+	counts = appendCount(counts, s.Mismatch-againstPolicy, "call", "did not match an unused authorization")
 	counts = appendCount(counts, s.Denied, "call", "may have run although denied")
 	counts = appendCount(counts, s.Withheld, "call", "could not be checked, as content was withheld")
 	counts = appendCount(counts, s.Verified, "call", "had a valid approval")
 	counts = appendCount(counts, s.Blocked, "call", "met a refusal before dispatch")
+	counts = appendCount(counts, s.Unproved, "call", "stood in a broken log, which proves no time, policy or dispatch")
 	switch {
 	case s.Calls == 0:
-		return answer(pages.Plain, "Not shown", "The evidence holds no calls.")
+		return answer(pages.Plain, "No calls", "There is no call to judge.")
 	case s.Invalid+s.Mismatch+s.Denied > 0:
 		return answer(pages.Bad, "No", counts...)
 	case s.Withheld > 0:
 		return answer(pages.Caution, "Not shown", counts...)
+	case s.Unproved > 0:
+		return answer(pages.Caution, "In part", counts...)
 	default:
 		return answer(pages.Good, "Yes", counts...)
 	}
 }
 
-// whole answers whether the evidence is a complete log in which no approval was used twice.
+// whole answers whether the evidence is a complete log, or period, in which no approval was used twice.
 func (r *Report) whole(s *evidence.Summary) pages.Badge {
-	var replays int
-	for _, c := range r.causes {
-		if c.Reason == evidence.AuthorizationReplayed {
-			replays += c.Count
-		}
-	}
 	problems := s.ProblemCount
 	for _, p := range s.Problems {
-		if p.Reason == evidence.NoCalls {
-			problems-- // an empty log can still be whole
+		// An empty log can still be whole, and evidence that is only incomplete has no fault.
+		if p.Reason == evidence.NoCalls || p.State == evidence.Incomplete {
+			problems--
 		}
 	}
 	var faults []string
 	if s.Completeness == evidence.BrokenLog {
-		faults = append(faults, "The log is not what its checkpoint says.")
+		faults = append(faults, "The log is broken.")
 	}
-	faults = appendCount(faults, replays, "call", "used an authorization again")
+	faults = appendCount(faults, r.countOf(evidence.AuthorizationReplayed), "call", "used an authorization again")
 	faults = appendCount(faults, problems, "problem", "arose in the evidence as a whole")
 	switch {
 	case len(faults) > 0:
 		return answer(pages.Bad, "No", faults...)
 	case s.Completeness == evidence.Extract:
 		return answer(pages.Caution, "Not shown", "These entries are proved to be in a log, which may hold others.")
-	case s.Completeness != evidence.WholeLog:
-		return answer(pages.Caution, "Not shown", "This is loose evidence with no checkpoint, so calls may have been left out.")
+	case !isWhole(s):
+		return answer(pages.Caution, "Not shown", "No checkpoint covers all of these calls, so others may have been left out.")
 	}
 
+	label := "Yes"
 	facts := []string{"Every entry up to the signed checkpoint is here, in order."}
+	if s.Completeness == evidence.WholePeriod {
+		label = "For the period"
+		facts = []string{
+			"Every entry of the period, up to the signed checkpoint, is here in order.",
+			"Only the whole log shows that no approval was also used in another period.",
+		}
+	}
 	if s.Extends != nil {
 		facts = append(facts, fmt.Sprintf("The log extends the earlier checkpoint of size %s.", pages.Number(*s.Extends)))
 	}
@@ -79,18 +122,19 @@ func (r *Report) whole(s *evidence.Summary) pages.Badge {
 		facts = appendCount(facts, s.Unlogged, "object", "came from outside the log")
 		return answer(pages.Caution, "In part", facts...)
 	}
-	return answer(pages.Good, "Yes", facts...)
+	return answer(pages.Good, label, facts...)
 }
 
 // effective answers whether each call had its expected effect.
-func (r *Report) effective(s *evidence.Summary) pages.Badge {
-	undecided := r.total[evidence.VerdictNotEstablished] + s.Withheld
+func effective(s *evidence.Summary) pages.Badge {
+	undecided := s.NotEstablished + s.Withheld
 	var counts []string
 	counts = appendCount(counts, s.Contradicted, "call", "did not have the expected effect")
 	counts = appendCount(counts, s.SuccessorRefused, "call", "had an observation that failed its checks")
 	counts = appendCount(counts, undecided, "call", "lacked the evidence to tell")
 	counts = appendCount(counts, s.Established, "call", "had the expected effect")
-	counts = appendCount(counts, r.total[evidence.VerdictUnchecked], "call", "had no predicate to check")
+	counts = appendCount(counts, s.Unchecked, "call", "had no predicate to check")
+	counts = appendCount(counts, s.Failed, "call", "failed openly or did not finish, which passes")
 	switch {
 	case len(counts) == 0:
 		return answer(pages.Plain, "Not shown", "There is no approved call to judge.")
@@ -98,8 +142,13 @@ func (r *Report) effective(s *evidence.Summary) pages.Badge {
 		return answer(pages.Bad, "No", counts...)
 	case undecided > 0:
 		return answer(pages.Caution, "Not shown", counts...)
+	case s.Established == 0 && s.Failed > 0:
+		return answer(pages.Plain, "None to show", counts...)
 	case s.Established == 0:
 		return answer(pages.Plain, "Not checked", counts...)
+	case s.Completeness == evidence.BrokenLog:
+		counts = append(counts, "The log is broken, so an observation that says otherwise may be missing.")
+		return answer(pages.Caution, "In part", counts...)
 	case s.Established < s.Calls-s.Blocked:
 		return answer(pages.Good, "Where checked", counts...)
 	default:

@@ -150,6 +150,7 @@ func hatching(v evidence.Verdict) string {
 		evidence.VerdictWithheld:       "M2 3h2",
 		evidence.VerdictNotEstablished: "M0 6l6-6",
 		evidence.VerdictBlocked:        "M0 3h6",
+		evidence.VerdictFailed:         "M0 3l3-2l3 2",
 		evidence.VerdictUnchecked:      "M3 3h.1",
 	}[v]
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/internal/door/pages"
+	"github.com/tallystick-project/tallystick/policy"
 	"github.com/tallystick-project/tallystick/trust"
 )
 
@@ -22,6 +23,7 @@ var files embed.FS
 type page struct {
 	*evidence.Summary
 	Verifier *evidence.Verifier
+	Fallback *policy.Policy // nil unless it gave some call its predicate
 	Command  string
 	Made     int64
 
@@ -53,10 +55,10 @@ func (r *Report) Write(w io.Writer, summary *evidence.Summary, v *evidence.Verif
 		Verifier:  v,
 		Command:   shellLine(command),
 		Made:      time.Now().Unix(),
-		Answer:    pages.Badge{Tone: pages.Good, Label: "Passed"},
-		Approved:  approved(summary),
+		Answer:    r.headline(summary),
+		Approved:  r.approved(summary),
 		Whole:     r.whole(summary),
-		Effective: r.effective(summary),
+		Effective: effective(summary),
 		Total:     &r.total,
 		Chart:     r.times.chart(summary.Calls),
 		Tools:     r.tools.rows("no name"),
@@ -66,8 +68,12 @@ func (r *Report) Write(w io.Writer, summary *evidence.Summary, v *evidence.Verif
 		Keys:      keys[:min(len(keys), maxKeys)],
 		KeyCount:  len(keys),
 	}
-	if summary.Exit != evidence.ExitPassed {
-		p.Answer = pages.Badge{Tone: pages.Bad, Label: "Failed"}
+	if r.underUnlogged > 0 && v.Policy == nil && v.Fallback != nil {
+		fallback, err := v.Fallback()
+		if err != nil {
+			return err
+		}
+		p.Fallback = fallback
 	}
 	for verdict := range evidence.Verdicts {
 		if r.total[verdict] > 0 {

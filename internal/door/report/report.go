@@ -16,7 +16,7 @@ import (
 // What a page lists at most. Its totals are exact whatever it leaves out.
 const (
 	maxExamplesPerCause = 25
-	maxFailed           = 200 // but every cause has one example
+	maxExamples         = 200 // but every cause has one example
 	maxPassed           = 10
 	maxNames            = 30
 	maxKeys             = 50
@@ -34,6 +34,7 @@ type Report struct {
 	causes           []*cause
 	examples         int // in all the causes
 	passed           []evidence.Result
+	underUnlogged    int // calls that met a rule of a policy that is not in the log
 }
 
 // A tally counts calls by verdict.
@@ -53,8 +54,8 @@ func (t *tally) Sum() (calls int) {
 	return calls
 }
 
-// Failed counts the calls that fail a verification.
-func (t *tally) Failed() (calls int) {
+// NotPassed counts the calls that fail a verification. Those whose verdict is "failed" pass it.
+func (t *tally) NotPassed() (calls int) {
 	for verdict := range evidence.Verdicts {
 		if !verdict.Passed() {
 			calls += t[verdict]
@@ -63,7 +64,7 @@ func (t *tally) Failed() (calls int) {
 	return calls
 }
 
-// A cause is the calls that failed for one reason.
+// A cause is the calls that did not pass, for one reason.
 type cause struct {
 	Verdict  evidence.Verdict
 	Reason   bridge.Reason
@@ -84,6 +85,10 @@ func (r *Report) Add(result *evidence.Result) {
 		r.times.add(result.Time, verdict)
 	}
 
+	if result.Rule != "" && result.Policy == (jcs.Digest{}) {
+		r.underUnlogged++
+	}
+
 	if verdict.Passed() {
 		if len(r.passed) < maxPassed {
 			r.passed = append(r.passed, excerpt(*result))
@@ -97,11 +102,21 @@ func (r *Report) Add(result *evidence.Result) {
 	}
 	c := r.causes[i]
 	c.Count++
-	hasRoom := c.Count <= maxExamplesPerCause && r.examples < maxFailed
+	hasRoom := c.Count <= maxExamplesPerCause && r.examples < maxExamples
 	if c.Count == 1 || hasRoom {
 		c.Examples = append(c.Examples, excerpt(*result))
 		r.examples++
 	}
+}
+
+// countOf counts the calls that did not pass for this reason.
+func (r *Report) countOf(reason bridge.Reason) (calls int) {
+	for _, c := range r.causes {
+		if c.Reason == reason {
+			calls += c.Count
+		}
+	}
+	return calls
 }
 
 // excerpt returns a short copy of a result. Its strings are cloned, since they may
@@ -158,7 +173,7 @@ func (b *breakdown) rows(unnamed string) []row {
 		rows = append(rows, row{Name: name, Tally: t})
 	}
 	slices.SortFunc(rows, func(a, b row) int {
-		return cmp.Or(b.Tally.Failed()-a.Tally.Failed(), b.Tally.Sum()-a.Tally.Sum(), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(b.Tally.NotPassed()-a.Tally.NotPassed(), b.Tally.Sum()-a.Tally.Sum(), cmp.Compare(a.Name, b.Name))
 	})
 	if len(rows) > maxNames {
 		rest := b.excess

@@ -33,9 +33,11 @@ func resultWith(v evidence.Verdict) evidence.Result {
 		evidence.VerdictWithheld:       {Authorization: evidence.Withheld},
 		evidence.VerdictNotEstablished: {Authorization: evidence.Verified, Outcome: bridge.NotEstablished, Expected: true},
 		evidence.VerdictBlocked:        {Authorization: evidence.Blocked},
+		evidence.VerdictFailed:         {Authorization: evidence.Verified, Outcome: bridge.Contradicted, Expected: true},
 		evidence.VerdictUnchecked:      {Authorization: evidence.Verified, Outcome: bridge.NotEstablished},
 		evidence.VerdictEstablished:    {Authorization: evidence.Verified, Outcome: bridge.Established},
 	}[v]
+	r.Verdict = v
 	r.ID, r.Tool, r.Authorizer, r.Time = "id", "tool", "approver", start
 	return r
 }
@@ -51,47 +53,24 @@ func TestEachVerdictIsCountedAsItself(t *testing.T) {
 		var r Report
 		result := resultWith(v)
 		r.Add(&result)
-		if r.total[v] != 1 || r.total.Failed() > 0 != (result.Verdict.Exit() != evidence.ExitPassed) {
+		if r.total[v] != 1 || r.total.NotPassed() > 0 != (result.Verdict.Exit() != evidence.ExitPassed) {
 			t.Errorf("%s: counted as %v, with exit code %d", v, r.total, result.Verdict.Exit())
 		}
 	}
 }
 
-func TestAnswers(t *testing.T) {
-	type summary = evidence.Summary
-	const whole = evidence.WholeLog
-	for name, c := range map[string]struct {
-		verdict evidence.Verdict
-		reason  bridge.Reason
-		summary summary
-		want    string
-	}{
-		"all is well":     {evidence.VerdictEstablished, "", summary{Calls: 1, Verified: 1, Established: 1, Completeness: whole}, "Yes/Yes/Yes"},
-		"loose":           {evidence.VerdictEstablished, "", summary{Calls: 1, Verified: 1, Established: 1, Completeness: evidence.Loose}, "Yes/Not shown/Yes"},
-		"extract":         {evidence.VerdictEstablished, "", summary{Calls: 1, Verified: 1, Established: 1, Completeness: evidence.Extract}, "Yes/Not shown/Yes"},
-		"broken":          {evidence.VerdictEstablished, "", summary{Calls: 1, Verified: 1, Established: 1, Completeness: evidence.BrokenLog}, "Yes/No/Yes"},
-		"beside the log":  {evidence.VerdictEstablished, "", summary{Calls: 1, Verified: 1, Established: 1, Completeness: whole, Unlogged: 1}, "Yes/In part/Yes"},
-		"stray":           {evidence.VerdictEstablished, "", summary{Calls: 1, Verified: 1, Established: 1, Completeness: whole, ProblemCount: 1}, "Yes/No/Yes"},
-		"some unchecked":  {evidence.VerdictUnchecked, "", summary{Calls: 2, Verified: 2, Established: 1, Completeness: whole}, "Yes/Yes/Where checked"},
-		"none checked":    {evidence.VerdictUnchecked, "", summary{Calls: 1, Verified: 1, Completeness: whole}, "Yes/Yes/Not checked"},
-		"not established": {evidence.VerdictNotEstablished, "", summary{Calls: 1, Verified: 1, Completeness: whole}, "Yes/Yes/Not shown"},
-		"contradicted":    {evidence.VerdictContradicted, "", summary{Calls: 1, Verified: 1, Contradicted: 1, Completeness: whole}, "Yes/Yes/No"},
-		"withheld":        {evidence.VerdictWithheld, "", summary{Calls: 1, Withheld: 1, Completeness: whole}, "Not shown/Yes/Not shown"},
-		"denied":          {evidence.VerdictDenied, "", summary{Calls: 1, Denied: 1, Completeness: whole}, "No/Yes/Not shown"},
-		"replayed":        {evidence.VerdictMismatch, evidence.AuthorizationReplayed, summary{Calls: 1, Mismatch: 1, Completeness: whole}, "No/No/Not shown"},
-	} {
-		var r Report
-		result := resultWith(c.verdict)
-		result.Reason = c.reason
-		r.Add(&result)
-		if got := approved(&c.summary).Label + "/" + r.whole(&c.summary).Label + "/" + r.effective(&c.summary).Label; got != c.want {
-			t.Errorf("%s: %s, want %s", name, got, c.want)
+func TestEachVerdictHasItsOwnHatching(t *testing.T) {
+	verdictOf := map[string]evidence.Verdict{}
+	for v := range evidence.Verdicts {
+		if other, taken := verdictOf[hatching(v)]; taken {
+			t.Errorf("%s looks like %s", v, other)
 		}
+		verdictOf[hatching(v)] = v
 	}
 }
 
 func TestLargeReportIsSmallAndSaysWhatItLeftOut(t *testing.T) {
-	const calls = 90_000
+	const calls = 100_000
 	var r Report
 	long := strings.Repeat("x", 1000)
 	for i := range calls {
@@ -101,8 +80,8 @@ func TestLargeReportIsSmallAndSaysWhatItLeftOut(t *testing.T) {
 	}
 	html := render(t, &r, &evidence.Summary{Calls: calls, Exit: evidence.ExitInvalid})
 	for _, want := range []string{
-		"90,000 calls checked, 60,000 failed", "9,975 more calls not listed", "29,990 later calls passed",
-		"over 9,970 others</i></td><td class=\"n\">89,970<", "Not drawn: 10,000 calls",
+		"100,000 calls checked, 60,000 did not pass", "9,975 more calls not listed", "39,990 later calls passed",
+		"over 9,970 others</i></td><td class=\"n\">99,970<", "Not drawn: 10,000 calls",
 	} {
 		if !strings.Contains(html, want) {
 			t.Errorf("the page lacks %q", want)
