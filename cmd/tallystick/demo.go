@@ -52,11 +52,12 @@ Open %[2]s in a browser, or check them yourself
 
   cd %[1]s
   tallystick log --dir %[3]s
-  tallystick verify --dir %[3]s %[4]s
-  tallystick verify --dir %[3]s %[5]s
+  tallystick policy history --dir %[3]s
+  tallystick verify --trust %[4]s %[5]s
+  tallystick verify --trust %[4]s %[6]s
 
 To protect a server of your own, start with: tallystick init
-`, dir, filepath.Join(dir, demo.ReportFile), demo.StateDir, demo.ExportFile, demo.EditedFile)
+`, dir, filepath.Join(dir, demo.ReportFile), demo.StateDir, demo.TrustFile, demo.ExportFile, demo.EditedFile)
 		return err
 	}
 	return cmd

@@ -23,6 +23,7 @@ import (
 // The files that a run leaves in its directory.
 const (
 	StateDir   = "state"
+	TrustFile  = StateDir + "/trust.json" // all that an auditor needs besides an export
 	ExportFile = "export.jsonl"
 	EditedFile = "edited.jsonl"
 	ReportFile = "report.html"
@@ -86,7 +87,7 @@ func Run(ctx context.Context, dir string, emit func(Step) error) error {
 		},
 		{
 			story: "The agent tries to delete the file, and the policy signs a denial.",
-			want:  "denied",
+			want:  "blocked",
 			run:   d.deniedDelete,
 		},
 		{
@@ -193,11 +194,12 @@ func (d *demo) deniedDelete(ctx context.Context) (Step, error) {
 	if !refused || refusal.Kind != gate.Denied {
 		return Step{Verdict: "not denied"}, err
 	}
-	denied, err := d.loggedCall(ctx, refusal.AuthorizationID)
+	// Only the log can show that a denied call was never dispatched.
+	result, err := d.gate.Ledger().Inspect(ctx, d.verifier, refusal.AuthorizationID)
 	if err != nil {
 		return Step{}, err
 	}
-	return stepOf(d.verifier.Judge(denied)), nil
+	return stepOf(result), nil
 }
 
 func (d *demo) skippedWrite(ctx context.Context) (Step, error) {
@@ -269,7 +271,8 @@ func (d *demo) sealAndExport(ctx context.Context) (Step, error) {
 		return Step{}, err
 	}
 	var page bytes.Buffer
-	if err := r.Write(&page, summary, d.verifier, []string{"tallystick", "verify", "--dir", StateDir, ExportFile}); err != nil {
+	command := []string{"tallystick", "verify", "--trust", TrustFile, ExportFile}
+	if err := r.Write(&page, summary, d.verifier, command); err != nil {
 		return Step{}, err
 	}
 	if err := os.WriteFile(d.path(ReportFile), page.Bytes(), 0o600); err != nil {
