@@ -61,7 +61,7 @@ func TestRevocationCountsAtOnce(t *testing.T) {
 	entries[0].Revoked = true
 	f.store.Store(sample.Store(t, entries))
 	wantText(t, f.fetch(http.StatusInternalServerError, "approve", formFor(r)), "revoked")
-	wantText(t, f.get("call?id=past"), "Verdict: Invalid", "key-revoked", "Observation, as it was logged")
+	wantText(t, f.get("call?id=past"), "Verdict: Invalid", "key-revoked", "It claims to be from <bdi dir=\"ltr\">probe")
 }
 
 func TestMalformedRequestDoesNotHideOthers(t *testing.T) {

@@ -149,6 +149,9 @@ func effective(s *evidence.Summary) pages.Badge {
 	case s.Completeness == evidence.BrokenLog:
 		counts = append(counts, "The log is broken, so an observation that says otherwise may be missing.")
 		return answer(pages.Caution, "In part", counts...)
+	case s.Completeness == evidence.Extract:
+		counts = append(counts, "This is part of a log, so an observation that says otherwise may be missing.")
+		return answer(pages.Good, "As far as shown", counts...)
 	case s.Established < s.Calls-s.Blocked:
 		return answer(pages.Good, "Where checked", counts...)
 	default:

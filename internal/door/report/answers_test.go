@@ -168,7 +168,7 @@ var answerCases = map[string]struct {
 	},
 	"extract": {
 		func(f *fixture) string { f.pay("succeeded", 0); return f.page(f.extract("call-1")) },
-		"Incomplete: Yes/Not shown/Yes", "--partial",
+		"Incomplete: Yes/Not shown/As far as shown", "--partial",
 	},
 	"partial": {
 		func(f *fixture) string {
@@ -176,7 +176,7 @@ var answerCases = map[string]struct {
 			f.verifier.Partial = true
 			return f.page(f.extract("call-1"))
 		},
-		"Passed: Yes/Not shown/Yes", "Only what is shown was checked",
+		"Passed: Yes/Not shown/As far as shown", "Only what is shown was checked",
 	},
 	"withheld": {
 		func(f *fixture) string { return f.page(f.export(ledger.ExportOptions{Withhold: true})) },
