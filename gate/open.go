@@ -34,9 +34,12 @@ func Open(ctx context.Context, config Config) (*Gate, error) {
 	followed.policyFile.load = followed.loadPolicy
 	followed.trustFile.path = dir.TrustPath()
 	followed.trustFile.load = followed.loadKeys
-	settings, err := followed.refresh(&followed.trustFile, &followed.policyFile)
-	if err != nil {
+	if _, err := followed.refresh(&followed.trustFile); err != nil {
 		return nil, err
+	}
+	settings, brokenPolicy := followed.refresh(&followed.policyFile)
+	if brokenPolicy != nil && !config.OneShot {
+		return nil, brokenPolicy
 	}
 	settings.dir = followed
 
@@ -44,11 +47,36 @@ func Open(ctx context.Context, config Config) (*Gate, error) {
 	if err != nil {
 		return nil, err
 	}
+	if brokenPolicy != nil {
+		// A one-shot gate may be here to log the result of a call that has run. Like a gate that
+		// was running when the file broke, it keeps an earlier policy for that, and refuses new calls.
+		settings.Policy, err = lastLoggedPolicy(ctx, followed.ledger.Ledger, dir.PolicyPath())
+		if err != nil {
+			return nil, errors.Join(brokenPolicy, followed.ledger.Close())
+		}
+		followed.good.Policy = settings.Policy
+	}
 	g, err := New(ctx, followed.ledger, settings, config)
 	if err != nil {
 		return nil, errors.Join(err, followed.ledger.Close())
 	}
 	return g, nil
+}
+
+// lastLoggedPolicy returns the newest policy in the log, unverified. It must not decide a call.
+func lastLoggedPolicy(ctx context.Context, l *ledger.Ledger, path string) (*policy.Policy, error) {
+	entries, err := l.Policies(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if len(entries) == 0 {
+		return nil, ledger.ErrNotFound
+	}
+	logged, err := entries[len(entries)-1].LoggedPolicy()
+	if err != nil {
+		return nil, err
+	}
+	return logged.Parse(path)
 }
 
 // A followedDir keeps up with policy.yaml and trust.json. It compares their
