@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/internal/statedir"
@@ -40,7 +41,7 @@ func (g *Gate) Finish(ctx context.Context, authorizationID string, result Result
 	if p.rule, err = p.policy.Match(p.call.PolicyCall()); err != nil {
 		p.rule = p.policy.Default() // which looks at nothing
 	}
-	watch, err := loadSigned[observer.Watch](ctx, g, g.currentKeys().Trust, watchMemo(p.call))
+	watch, err := loadSigned[observer.Watch](ctx, g, g.currentKeys().Trust, watchMemo(p.call), max(p.call.Log.Time, time.Now().Unix()-memoSeconds))
 	if err != nil {
 		return nil, err
 	}

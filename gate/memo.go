@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -113,8 +112,9 @@ func storeSigned[T round | observer.Watch](ctx context.Context, g *Gate, name st
 	return g.ledger.Apply(ctx, sqlstore.Memo{Key: name, Value: value, ExpiresAt: expiresAt}.Put)
 }
 
-// loadSigned returns a memo that a trusted executor signed, and nil if there is none.
-func loadSigned[T round | observer.Watch](ctx context.Context, g *Gate, store *trust.Store, name string) (*T, error) {
+// loadSigned returns a memo that a trusted executor signed, and nil if there is none. The memo is of no use if it
+// was stored before the time since, so a key that was rotated after that still counts, and one retired earlier does not.
+func loadSigned[T round | observer.Watch](ctx context.Context, g *Gate, store *trust.Store, name string, since int64) (*T, error) {
 	value, err := g.ledger.Store().Memo(ctx, name)
 	if errors.Is(err, ledger.ErrNotFound) {
 		return nil, nil
@@ -127,7 +127,7 @@ func loadSigned[T round | observer.Watch](ctx context.Context, g *Gate, store *t
 		return nil, nil
 	}
 	key, err := store.Key(memo.KeyID, trust.Executor)
-	genuine := err == nil && key.InService(time.Now().Unix()) == nil && key.Verify(memo.message(name), memo.Signature)
+	genuine := err == nil && key.InService(since) == nil && key.Verify(memo.message(name), memo.Signature)
 	var content T
 	if !genuine || json.Unmarshal(memo.Content.AppendTo(nil), &content) != nil {
 		return nil, nil

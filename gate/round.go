@@ -56,7 +56,7 @@ func (a *attempt) findRound(ctx context.Context) (*round, error) {
 		return nil, nil
 	}
 	name := roundMemo(c.Server, c.Tool, c.arguments, c.RequestState)
-	r, err := loadSigned[round](ctx, a.Gate, a.settings.Trust, name)
+	r, err := loadSigned[round](ctx, a.Gate, a.settings.Trust, name, time.Now().Add(-roundWindow).Unix())
 	if r == nil || r.ExpiresAt <= time.Now().Unix() {
 		return nil, err
 	}
