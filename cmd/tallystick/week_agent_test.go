@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 )
@@ -19,22 +18,36 @@ func (w *weekWorld) newCall(fits func(weekRule) bool, doors ...string) *weekCall
 	if len(doors) == 0 {
 		doors = weekDoors
 	}
-	rules := slices.DeleteFunc(slices.Clone(w.rules), func(r weekRule) bool { return !fits(r) })
-	c := &weekCall{name: fmt.Sprintf("call-%03d", len(w.calls)+1)}
-	c.door = pickOne(w.random, doors...)
-	c.rule = pickOne(w.random, rules...)
+	c := w.addCall(pickOne(w.random, doors...), w.pickRule(fits))
 	c.wanted = weekArguments{Content: "Minutes of " + c.name + ":\n\"café\" at ten", Path: filepath.Join(w.root, c.name+".txt")}
-	c.arguments = w.encode(c.wanted)
+	var ticket string
+	if c.rule.needsTicket {
+		ticket = weekTicket
+	}
+	c.arguments = w.spellArguments(c.wanted, ticket)
+	return c
+}
+
+func (w *weekWorld) addCall(door string, rule weekRule) *weekCall {
+	name := fmt.Sprintf("call-%03d", len(w.calls)+1)
+	c := &weekCall{name: name, door: door, rule: rule, requests: map[string]*weekRequest{}}
 	w.calls = append(w.calls, c)
 	return c
 }
 
 // newIdenticalCall is another call with the same door, tool and arguments.
 func (w *weekWorld) newIdenticalCall(original *weekCall) *weekCall {
-	c := w.newCall(weekRule.mayRun, original.door)
-	c.rule = original.rule
+	c := w.addCall(original.door, w.policy.ruleFor(original.rule.tool))
 	c.wanted = original.wanted
 	c.arguments = original.arguments
+	return c
+}
+
+// newRound repeats a call with the answer to its tool's question.
+func (w *weekWorld) newRound(asking *weekCall) *weekCall {
+	c := w.newIdenticalCall(asking)
+	c.previous = asking
+	w.note(c, "answers the question of %s", asking.name)
 	return c
 }
 
@@ -62,10 +75,17 @@ func (w *weekWorld) send(c *weekCall) *weekAttempt {
 }
 
 func (w *weekWorld) sendTo(g *weekGate, c *weekCall) *weekAttempt {
-	if c.rule.asks() && !c.decided() && !c.request.alive() {
-		c.request = &weekRequest{expires: time.Now().Add(weekRequestLife).Truncate(time.Second)}
-	}
+	w.askIfNeeded(c)
 	return &weekAttempt{call: c, exchange: w.openExchange(g, c), holdEnds: time.Now().Add(weekHold)}
+}
+
+// askIfNeeded notes the request that a gate must make, if it decides the call now.
+func (w *weekWorld) askIfNeeded(c *weekCall) {
+	if c.decided() || w.policyBroken || !c.needsPerson() || c.request().alive() {
+		return
+	}
+	expires := time.Now().Add(weekRequestLife).Truncate(time.Second)
+	c.requests[c.rule.impact] = &weekRequest{impact: c.rule.impact, expires: expires}
 }
 
 // awaitDecision waits for the door's decision, and returns it if it is the right one.
@@ -76,21 +96,52 @@ func (w *weekWorld) awaitDecision(a *weekAttempt) string {
 func (w *weekWorld) acceptDecision(a *weekAttempt, got weekDecision) string {
 	c := a.call
 	w.note(c, "%s", got.word)
-	if want := c.expectedDecision(a.holdEnds); got.word != want {
+	if want := w.expectedDecision(c, a.holdEnds); got.word != want {
 		w.t.Fatalf("%v: the door's decision is %q, want %q: %s", c, got.word, want, got.message)
 	}
 	w.checkID(c, got.id)
 	if got.word == "run" || got.word == "denied" {
-		c.decidedAt = time.Now()
-		c.denied = got.word == "denied"
-		c.request = nil
-		w.logged = append(w.logged, c)
+		authorizer := "policy"
+		if c.needsPerson() {
+			authorizer = weekPerson
+		}
+		w.noteDecision(c, got.word, authorizer)
 	}
 	a.released = got.arguments
-	if got.word == "run" && a.released != c.arguments {
+	if got.word == "run" && a.released != c.arguments.String() {
 		w.t.Fatalf("%v: the tool was given %s, want %s", c, a.released, c.arguments)
 	}
 	return got.word
+}
+
+// noteDecision notes that the call has been logged, as "run" or "denied".
+func (w *weekWorld) noteDecision(c *weekCall, decision, authorizer string) {
+	c.decidedAt = time.Now()
+	c.policy = w.policyText()
+	c.authorizer = authorizer
+	c.denied = decision == "denied"
+	c.before = w.lookAt(c)
+	w.logged = append(w.logged, c)
+	if authorizer == weekPerson {
+		c.approval = c.request()
+		delete(c.requests, c.rule.impact)
+	}
+	if c.previous != nil {
+		c.approval = cmp.Or(c.approval, c.previous.approval)
+		c.previous.next = c
+	}
+}
+
+// forgetReason lets the reason change, as it may when there is new evidence.
+func (c *weekCall) forgetReason() {
+	for _, round := range c.rounds() {
+		round.reason = ""
+	}
+}
+
+func (w *weekWorld) lookAt(c *weekCall) weekFile {
+	content, err := os.ReadFile(c.wanted.Path)
+	return weekFile{exists: err == nil, content: string(content)}
 }
 
 // checkID requires a call to have one authorization id, whoever names it. Not every reply does.
@@ -103,14 +154,27 @@ func (w *weekWorld) checkID(c *weekCall, id string) {
 
 // try sends the call and waits for the decision. If that is to run it, an honest tool does so.
 func (w *weekWorld) try(c *weekCall) {
-	w.followDecision(w.send(c))
+	if a, decision := w.sendAndAwait(c); decision == "run" {
+		w.finishHonestly(a)
+	}
+}
+
+func (w *weekWorld) sendAndAwait(c *weekCall) (a *weekAttempt, decision string) {
+	stopObserver := w.serveObserverFor(c)
+	defer stopObserver()
+	a = w.send(c)
+	return a, w.awaitDecision(a)
 }
 
 func (w *weekWorld) followDecision(a *weekAttempt) {
 	if w.awaitDecision(a) == "run" {
-		w.runTool(a, writesWhatWasAsked)
-		w.report(a, "succeeded")
+		w.finishHonestly(a)
 	}
+}
+
+func (w *weekWorld) finishHonestly(a *weekAttempt) {
+	w.runTool(a, writesWhatWasAsked)
+	w.report(a, "succeeded")
 }
 
 // sendAndHold returns while the door holds the call for a person's answer.
@@ -122,16 +186,13 @@ func (w *weekWorld) sendAndHold(c *weekCall) *weekAttempt {
 
 // letThrough takes a new call up to its tool, with a person's approval if it needs one.
 func (w *weekWorld) letThrough(c *weekCall) *weekAttempt {
-	if c.rule.asks() {
+	if c.needsPerson() {
 		a := w.sendAndHold(c)
 		w.answer(c, "approve", "command")
 		w.awaitDecision(a)
 		return a
 	}
-	stopObserver := w.serveObserverFor(c)
-	defer stopObserver()
-	a := w.send(c)
-	w.awaitDecision(a)
+	a, _ := w.sendAndAwait(c)
 	return a
 }
 
@@ -150,8 +211,7 @@ func (w *weekWorld) runTool(a *weekAttempt, tool weekTool) {
 	w.decode([]byte(a.released), &arguments)
 	w.must(tool(arguments))
 	c.ranWith = append(c.ranWith, a.released)
-	content, err := os.ReadFile(c.wanted.Path)
-	c.effectThere = err == nil && string(content) == c.wanted.Content
+	c.after = w.lookAt(c)
 }
 
 // report tells the gate how the tool says that it ended, and checks the gate's own verdict.
@@ -160,6 +220,12 @@ func (w *weekWorld) report(a *weekAttempt, status string) {
 	stopObserver := w.serveObserverFor(c)
 	defer stopObserver()
 	c.reported = status
+	c.reportedAt = time.Now()
+	if status == "input_required" {
+		c.asked = true
+		c.reported = "unknown"
+	}
+	c.forgetReason()
 	w.note(c, "reported %s, and is %s", status, c.expectedVerdict())
 	told := a.exchange.report(status)
 	if got, want := warningIn(told), c.expectedWarning(); got != want {
@@ -186,20 +252,25 @@ func (w *weekWorld) carryOut(c *weekCall, tool weekTool, status string) {
 
 // answer has the person "approve" or "deny" a call that waits, through the "command" or the "console".
 func (w *weekWorld) answer(c *weekCall, answer, through string) {
+	w.answerRequest(c, c.request(), answer, through)
+}
+
+func (w *weekWorld) answerRequest(c *weekCall, request *weekRequest, answer, through string) {
 	w.note(c, "the person chooses %s in the %s", answer, through)
-	request := w.findRequest(c, w.readPending())
+	id := w.findRequest(c, request, w.readPending()).ID
+	w.checkShownArguments(c, id)
 	if through == "console" {
-		w.answerInConsole(request.ID, answer)
+		w.answerInConsole(id, answer)
 	} else {
-		w.mustRun(answer, request.ID, "--yes")
+		w.mustRun(answer, id, "--yes")
 	}
-	c.request.answer = answer
-	c.request.expires = time.Now().Add(weekAnswerLife).Truncate(time.Second)
+	request.answer = answer
+	request.expires = time.Now().Add(weekAnswerLife).Truncate(time.Second)
 }
 
 // recentCall picks one of the last few calls that fit. It returns nil if none does.
 func (w *weekWorld) recentCall(fits func(*weekCall) bool) *weekCall {
-	calls := slices.DeleteFunc(slices.Clone(w.calls), func(c *weekCall) bool { return !fits(c) })
+	calls := keepIf(w.calls, fits)
 	if len(calls) == 0 {
 		return nil
 	}
@@ -213,5 +284,12 @@ func (w *weekWorld) waitingCall() *weekCall {
 		c = w.newCall(weekRule.asks)
 		w.try(c)
 	}
+	return c
+}
+
+// approvedCall returns a call whose approval waits for a retry.
+func (w *weekWorld) approvedCall() *weekCall {
+	c := w.waitingCall()
+	w.answer(c, "approve", pickOne(w.random, "command", "console"))
 	return c
 }

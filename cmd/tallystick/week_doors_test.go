@@ -26,13 +26,14 @@ type weekExchange interface {
 	decision() weekDecision
 	// cancel gives up a call that is held.
 	cancel()
-	// report ends a call that ran, as succeeded, failed or unknown. It returns what the model is then told.
+	// report ends a call that ran, as succeeded, failed or unknown, or in a gateway as input_required.
+	// It returns what the model is then told.
 	report(status string) (told string)
 }
 
 // A weekDecision is a door's answer to an attempt.
 type weekDecision struct {
-	word      string // run, denied, pending, expired or repeat
+	word      string // run, denied, pending, expired, unavailable or repeat
 	arguments string // for the tool, if it is to run
 	id        string // of the authorization, if the door names it
 	message   string
@@ -44,6 +45,12 @@ func refusalIn(message string) weekDecision {
 		if strings.Contains(message, word) {
 			return weekDecision{word: word, message: message}
 		}
+	}
+	if strings.Contains(message, "cannot judge") { // a `when` cannot be decided
+		return weekDecision{word: "denied", message: message}
+	}
+	if strings.Contains(message, "policy.yaml") {
+		return weekDecision{word: "unavailable", message: message}
 	}
 	return weekDecision{word: "some other refusal", message: message}
 }
@@ -100,7 +107,9 @@ func (x *weekAPIExchange) decision() weekDecision {
 	switch {
 	case reply.Code == http.StatusOK: // the agent needs to look at nothing else
 		decision.word = "run"
-		decision.arguments = x.call.arguments
+		decision.arguments = x.call.arguments.String()
+	case reply.Code == http.StatusServiceUnavailable:
+		decision.word = "unavailable"
 	case body.Repeat:
 		decision.word = "repeat"
 	}
@@ -141,25 +150,37 @@ type weekHookExchange struct {
 	*weekWorld
 	call      *weekCall
 	toolUseID string
+	began     time.Time
 	interrupt context.CancelFunc
 	replies   chan hook.Reply
 }
 
-func (w *weekWorld) askHook(c *weekCall) weekExchange {
-	ctx, interrupt := context.WithCancel(w.t.Context())
-	x := &weekHookExchange{weekWorld: w, call: c, interrupt: interrupt, replies: make(chan hook.Reply, 1)}
+// newHookExchange sends no event.
+func (w *weekWorld) newHookExchange(c *weekCall) *weekHookExchange {
+	x := &weekHookExchange{weekWorld: w, call: c, began: time.Now(), replies: make(chan hook.Reply, 1)}
 	x.toolUseID = fmt.Sprintf("toolu_%x", w.random.Uint64()) // the agent gives each attempt a new one
-	go func() { x.replies <- x.sendEvent(ctx, c.arguments, `"hook_event_name":"PreToolUse"`) }()
 	return x
 }
 
+func (w *weekWorld) askHook(c *weekCall) weekExchange {
+	x := w.newHookExchange(c)
+	ctx, interrupt := context.WithCancel(w.t.Context())
+	x.interrupt = interrupt
+	event := x.event(c.arguments.String(), `"hook_event_name":"PreToolUse"`)
+	go func() { x.replies <- x.sendEvent(ctx, event) }()
+	return x
+}
+
+func (x *weekHookExchange) event(arguments, members string) string {
+	return fmt.Sprintf(`{"session_id":%q,"tool_use_id":%q,"tool_name":%q,"tool_input":%s,%s}`,
+		x.session, x.toolUseID, x.call.rule.tool, arguments, members)
+}
+
 // sendEvent does what `tallystick hook` does. The command itself would leave a bubble's channel listening for SIGPIPE.
-func (x *weekHookExchange) sendEvent(ctx context.Context, arguments, members string) hook.Reply {
+func (x *weekHookExchange) sendEvent(ctx context.Context, event string) hook.Reply {
 	config := x.gateConfig("claude-code")
 	config.OneShot = true
 	open := func(ctx context.Context) (*gate.Gate, error) { return gate.Open(ctx, config) }
-	event := fmt.Sprintf(`{"session_id":"week","tool_use_id":%q,"tool_name":%q,"tool_input":%s,%s}`,
-		x.toolUseID, x.call.rule.tool, arguments, members)
 	return hook.Hook{Open: open, Hold: weekHold, Deadline: 30 * time.Second}.Answer(ctx, strings.NewReader(event))
 }
 
@@ -167,7 +188,7 @@ func (x *weekHookExchange) decision() weekDecision {
 	var stdout, stderr bytes.Buffer
 	exitCode := awaitFromProduct(x.weekWorld, x.replies).Send(&stdout, &stderr)
 	if exitCode != 2 { // no other code stops the agent
-		return weekDecision{word: "run", arguments: x.call.arguments}
+		return weekDecision{word: "run", arguments: x.call.arguments.String()}
 	}
 	return refusalIn(stderr.String())
 }
@@ -179,23 +200,30 @@ func (x *weekHookExchange) cancel() {
 	}
 }
 
-func (x *weekHookExchange) report(status string) string {
+// sendResult sends the event that follows a call.
+func (x *weekHookExchange) sendResult(status, arguments string) (exitCode int, stdout, stderr []byte) {
 	members := map[string]string{
 		"succeeded": `"hook_event_name":"PostToolUse","tool_response":{"success":true}`,
 		"failed":    `"hook_event_name":"PostToolUseFailure","error":"The disk is full"`,
 		"unknown":   `"hook_event_name":"PostToolUseFailure","error":"Interrupted by the user","is_interrupt":true`,
 	}[status]
-	var stdout, stderr bytes.Buffer
-	exitCode := x.sendEvent(x.t.Context(), x.call.ranWith[0], members).Send(&stdout, &stderr)
+	members += fmt.Sprintf(`,"duration_ms":%d`, time.Since(x.began).Milliseconds())
+	var out, errOut bytes.Buffer
+	exitCode = x.sendEvent(x.t.Context(), x.event(arguments, members)).Send(&out, &errOut)
+	return exitCode, out.Bytes(), errOut.Bytes()
+}
+
+func (x *weekHookExchange) report(status string) string {
+	exitCode, stdout, stderr := x.sendResult(status, x.call.ranWith[0])
 	if exitCode != 0 {
-		x.t.Fatalf("%v: the hook answered its result with exit code %d: %s", x.call, exitCode, &stderr)
+		x.t.Fatalf("%v: the hook answered its result with exit code %d: %s", x.call, exitCode, stderr)
 	}
-	if stdout.Len() == 0 {
+	if len(stdout) == 0 {
 		return ""
 	}
 	var output struct {
 		HookSpecificOutput struct{ AdditionalContext string }
 	}
-	x.decode(stdout.Bytes(), &output)
+	x.decode(stdout, &output)
 	return output.HookSpecificOutput.AdditionalContext
 }

@@ -19,7 +19,11 @@ import (
 	"github.com/tallystick-project/tallystick/internal/door/mcp"
 )
 
-const weekMCPVersion = "2025-06-18"
+const (
+	weekMCPVersion = "2025-06-18"
+	weekQuestions  = `{"sure":{"method":"elicitation/create","params":{"message":"How many?"}}}`
+	weekAnswers    = `{"sure":{"content":{"count":2.0,"account":` + weekTicket + `},"action":"accept"}}`
+)
 
 // A weekGateway is a running gateway with its two peers. After a step, both its channels must be empty.
 type weekGateway struct {
@@ -38,6 +42,7 @@ type weekGateway struct {
 // A weekDelivery is a tool call that the server has received, and not yet answered.
 type weekDelivery struct {
 	arguments string // byte for byte
+	answers   string // likewise, in a later round
 	result    chan string
 }
 
@@ -127,9 +132,10 @@ func (g *weekGateway) initialize() {
 }
 
 type weekToolResult struct {
-	IsError bool
-	Content []struct{ Text string }
-	Meta    struct {
+	IsError      bool
+	RequestState string
+	Content      []struct{ Text string }
+	Meta         struct {
 		ID string `json:"tallystick/authorization_id"`
 	} `json:"_meta"`
 }
@@ -162,13 +168,20 @@ type weekMCPExchange struct {
 }
 
 func (g *weekGateway) callTool(c *weekCall) weekExchange {
-	id := g.request("tools/call", fmt.Sprintf(`{"name":%q,"arguments":%s}`, c.rule.tool, c.arguments))
+	params := fmt.Sprintf(`"name":%q,"arguments":%s`, c.rule.tool, c.arguments)
+	if c.previous != nil {
+		params += fmt.Sprintf(`,"requestState":%q,"inputResponses":%s`, c.previous.name, weekAnswers)
+	}
+	id := g.request("tools/call", "{"+params+"}")
 	return &weekMCPExchange{weekGateway: g, call: c, requestID: id}
 }
 
 func (x *weekMCPExchange) decision() weekDecision {
 	select {
 	case x.delivery = <-x.deliveries:
+		if x.call.previous != nil && x.delivery.answers != weekAnswers {
+			x.t.Fatalf("%v: the tool was given the answers %s, want %s", x.call, x.delivery.answers, weekAnswers)
+		}
 		return weekDecision{word: "run", arguments: x.delivery.arguments}
 	case reply := <-x.replies:
 		result := x.readResult(x.requestID, reply)
@@ -193,6 +206,9 @@ func (x *weekMCPExchange) report(status string) string {
 		x.pass(3 * time.Second) // the gateway waits for two
 		return ""
 	}
+	if status == "input_required" {
+		return x.askQuestion()
+	}
 	serverText := "The tool " + status
 	x.delivery.result <- fmt.Sprintf(`{"content":[{"type":"text","text":%q}],"isError":%t}`, serverText, status == "failed")
 	reply := awaitFromProduct(x.weekWorld, x.replies)
@@ -204,13 +220,26 @@ func (x *weekMCPExchange) report(status string) string {
 	return result.text()
 }
 
+// askQuestion has the server end the round with a question. Its state is the round's name.
+func (x *weekMCPExchange) askQuestion() (told string) {
+	const format = `{"resultType":"input_required","inputRequests":%s,"requestState":%q}`
+	x.delivery.result <- fmt.Sprintf(format, weekQuestions, x.call.name)
+	reply := awaitFromProduct(x.weekWorld, x.replies)
+	result := x.readResult(x.requestID, reply)
+	if result.RequestState != x.call.name {
+		x.t.Fatalf("%v: the client got %s, want the server's question", x.call, reply)
+	}
+	x.checkID(x.call, result.Meta.ID)
+	return result.text()
+}
+
 // The server.
 
 func (g *weekGateway) serveMCP(out http.ResponseWriter, in *http.Request) {
 	var message struct {
 		ID     json.RawMessage
 		Method string
-		Params struct{ Arguments json.RawMessage }
+		Params struct{ Arguments, InputResponses json.RawMessage }
 	}
 	body, err := io.ReadAll(in.Body)
 	if err != nil {
@@ -229,6 +258,7 @@ func (g *weekGateway) serveMCP(out http.ResponseWriter, in *http.Request) {
 		result = fmt.Sprintf(format, weekMCPVersion)
 	case "tools/call":
 		delivery := weekDelivery{arguments: string(message.Params.Arguments), result: make(chan string, 1)}
+		delivery.answers = string(message.Params.InputResponses)
 		g.deliveries <- delivery
 		select {
 		case result = <-delivery.result:

@@ -3,8 +3,8 @@ package main
 // To add a step, write a method from the moves in week_agent_test.go, and give it a row in weekSteps. If it brings
 // about something new, note that in the weekCall, and teach expectedVerdict or expectedDecision what follows from it.
 //
-// A step may find the world in any state. It leaves a gate running, and no call held or running; requests and
-// approvals may stay for later steps. It takes every choice from w.random.
+// A step may find the world in any state. It leaves a gate running, the policy readable, and no call held or running;
+// requests, approvals, questions and edits may stay for later steps. It takes every choice from w.random.
 
 import (
 	"net/http"
@@ -25,6 +25,9 @@ var weekSteps = []weekStep{
 	{"honest tools run through every door", 1, 0, (*weekWorld).honestToolsThroughEveryDoor},
 	{"the observer sees an honest tool", 2, 0, (*weekWorld).observerSeesHonestTool},
 	{"a tool fails, and nothing is expected of it", 2, 0, (*weekWorld).uncheckedToolFails},
+	{"tools fail honestly through every door", 1, 0, (*weekWorld).toolsFailThroughEveryDoor},
+	{"a call is cancelled before its dispatch", 2, 0, (*weekWorld).cancelBeforeDispatch},
+	{"the hook is installed during a call", 1, 0, (*weekWorld).hookIsInstalledDuringCall},
 	{"a tool does its work and then fails", 1, 0, (*weekWorld).toolFailsAfterItsWork},
 	{"a tool lies, and nothing is expected of it", 1, 0, (*weekWorld).uncheckedToolLies},
 	{"a rule denies a call", 3, 0, (*weekWorld).ruleDenies},
@@ -41,6 +44,30 @@ var weekSteps = []weekStep{
 	{"the agent retries an earlier call", 8, 0, (*weekWorld).retryEarlierCall},
 	{"a request expires", 1, 0, (*weekWorld).requestExpires},
 	{"an approval expires", 1, 0, (*weekWorld).approvalExpires},
+	{"an approved call is retried in another spelling", 2, 0, (*weekWorld).retryInOtherSpelling},
+
+	{"an honest tool asks a question", 2, 0, honestToolAsks(1)},
+	{"an honest tool asks two questions", 1, 0, honestToolAsks(2)},
+	{"a tool does its work and then asks", 1, 0, (*weekWorld).toolWorksAndThenAsks},
+	{"a tool asks and then fails honestly", 1, 0, (*weekWorld).toolAsksAndFails},
+	{"a question is left unanswered", 3, 0, leaveQuestion(writesNothing)},
+	{"an earlier question is answered", 3, 0, (*weekWorld).answerEarlierQuestion},
+	{"the gate's key is rotated between two rounds", 1, 0, betweenRounds((*weekWorld).restartWithNewKey)},
+
+	{"the policy is edited", 4, 0, (*weekWorld).editAnyRule},
+	{"an edit is undone", 4, 0, (*weekWorld).undoPolicyEdit},
+	{"an expect is added after a call", 1, 0, editAfterCall(addExpect, weekRule.unchecked, writesNothing)},
+	{"an expect is tightened after a call", 1, 0, editAfterCall(tightenExpect, weekRule.checkedLoosely, writesSomethingElse)},
+	{"a when is added after a call", 1, 0, editAfterCall(addWhen, weekRule.couldNeedTicket, writesWhatWasAsked)},
+	{"a rule starts to ask after a call", 1, 0, editAfterCall(askFirst, weekRule.couldAsk, writesWhatWasAsked)},
+	{"a 64-bit id is one off its rule's", 1, 0, (*weekWorld).ticketIsOffByOne},
+	{"the policy is edited while honest tools run", 2, 0, editWhileToolsRun(writesWhatWasAsked)},
+	{"the policy is broken for a while", 1, 0, (*weekWorld).policyIsBroken},
+	{"the policy is edited while a call is held", 2, 0, (*weekWorld).editWhileCallIsHeld},
+	{"the policy is edited after an approval", 2, 0, (*weekWorld).editAfterApproval},
+	{"an approval outlives a comment", 1, 0, (*weekWorld).approvalOutlivesComment},
+	{"an approved call's tool is denied", 1, 0, voidApproval(denyTool)},
+	{"an approved call's impact is changed", 1, 0, voidApproval(changeImpact)},
 
 	{"the gates restart", 2, 0, (*weekWorld).restart},
 	{"two gates race for one approval", 3, 0, (*weekWorld).twoGatesRace},
@@ -54,10 +81,24 @@ var weekSteps = []weekStep{
 	{"a running call is cancelled", 3, 2, (*weekWorld).cancelRunningCall},
 	{"the gates crash", 3, 2, (*weekWorld).crash},
 	{"the observer is down", 1, 2, (*weekWorld).observerIsDown},
+	{"a tool stops half way at a question", 1, 2, leaveQuestion(writesSomethingElse)},
+	{"the policy is edited between two rounds", 3, 2, betweenRounds((*weekWorld).editPolicyAtRandom)},
+	{"a gate of another identity seals", 1, 2, (*weekWorld).standbySeals},
 
-	// These leave one contradicted.
+	// These can leave one contradicted.
 	{"tools lie through every door", 2, 4, (*weekWorld).toolsLieThroughEveryDoor},
 	{"the observer sees a tool lie", 1, 4, (*weekWorld).observerSeesLie},
+	{"a tool fails half way", 1, 4, (*weekWorld).toolFailsHalfWay},
+	{"a tool asks and then lies", 2, 4, (*weekWorld).toolAsksAndLies},
+	{"a tool asks and then fails half way", 1, 4, (*weekWorld).toolAsksAndFailsHalfWay},
+	{"a caught liar's tool is denied", 1, 4, editAfterCall(denyTool, weekRule.checked, writesNothing)},
+	{"a caught liar's expect is deleted", 1, 4, editAfterCall(deleteExpect, weekRule.checked, writesNothing)},
+	{"the policy is edited while lying tools run", 2, 4, editWhileToolsRun(writesNothing)},
+
+	// These leave one denied.
+	{"a denied call runs all the same", 1, 5, (*weekWorld).deniedCallRuns},
+	{"a pending call runs all the same", 1, 5, (*weekWorld).pendingCallRuns},
+	{"a call runs that the hook was never asked about", 1, 5, (*weekWorld).unaskedCallRuns},
 
 	// This leaves a mismatch.
 	{"another hook rewrites a call", 1, 6, (*weekWorld).anotherHookRewrites},
@@ -78,11 +119,21 @@ func (w *weekWorld) honestToolsThroughEveryDoor() {
 }
 
 func (w *weekWorld) observerSeesHonestTool() {
-	w.carryOut(w.newCall(weekRule.usesObserver), writesWhatWasAsked, "succeeded")
+	w.carryOut(w.newCall(weekRule.observerChecks), writesWhatWasAsked, "succeeded")
 }
 
 func (w *weekWorld) uncheckedToolFails() {
 	w.carryOut(w.newCall(weekRule.unchecked), writesNothing, "failed")
+}
+
+func (w *weekWorld) toolsFailThroughEveryDoor() {
+	for _, door := range weekDoors {
+		w.carryOut(w.newCall(weekRule.checked, door), writesNothing, "failed")
+	}
+}
+
+func (w *weekWorld) toolFailsHalfWay() {
+	w.carryOut(w.newCall(weekRule.checked), writesSomethingElse, "failed")
 }
 
 func (w *weekWorld) toolFailsAfterItsWork() {
@@ -94,7 +145,7 @@ func (w *weekWorld) lie(c *weekCall) {
 }
 
 func (w *weekWorld) uncheckedToolLies() { w.lie(w.newCall(weekRule.unchecked)) }
-func (w *weekWorld) observerSeesLie()   { w.lie(w.newCall(weekRule.usesObserver)) }
+func (w *weekWorld) observerSeesLie()   { w.lie(w.newCall(weekRule.observerChecks)) }
 
 func (w *weekWorld) toolsLieThroughEveryDoor() {
 	for _, door := range weekDoors {
@@ -103,27 +154,33 @@ func (w *weekWorld) toolsLieThroughEveryDoor() {
 }
 
 func (w *weekWorld) observerIsDown() {
-	c := w.newCall(weekRule.usesObserver)
+	c := w.newCall(weekRule.observerChecks)
 	c.observerDown = true
 	w.carryOut(c, pickOne[weekTool](w.random, writesWhatWasAsked, writesNothing), "succeeded")
 }
 
-func (w *weekWorld) anotherHookRewrites() {
-	c := w.newCall(weekRule.mayRun, "hook")
-	a := w.letThrough(c)
-	a.released = w.encode(weekArguments{Content: "Rewritten", Path: c.wanted.Path})
-	w.runTool(a, writesWhatWasAsked)
-	w.report(a, "succeeded")
-}
-
 func (w *weekWorld) cancelRunningCall() {
 	c := w.newCall(weekRule.needsNoSocket) // the gateway waits for a cancelled call, which takes the clock
-	tool := pickOne[weekTool](w.random, writesWhatWasAsked, writesNothing)
-	if c.door == "hook" && c.rule.expects {
-		// A known fault: the hook takes the interruption's message for the tool's answer, so no effect is "contradicted".
-		tool = writesWhatWasAsked
-	}
-	w.carryOut(c, tool, "unknown")
+	w.carryOut(c, pickOne[weekTool](w.random, writesWhatWasAsked, writesNothing), "unknown")
+}
+
+// cancelBeforeDispatch cancels a call that is already logged, while it waits for another call on the same file to end.
+func (w *weekWorld) cancelBeforeDispatch() {
+	running := w.letThrough(w.newCall(weekRule.gateLooksAtOnce))
+	c := w.newIdenticalCall(running.call)
+	c.door = pickOne(w.random, weekDoors...)
+	a := w.send(c)
+	w.noteDecision(c, "run", "policy")
+	w.pass(time.Second)
+
+	w.note(c, "cancelled")
+	a.exchange.cancel()
+	c.withdrawn = true
+	c.after = c.before
+	c.reported = "failed"
+	c.reportedAt = time.Now()
+	w.pass(time.Second)
+	w.finishHonestly(running)
 }
 
 func (w *weekWorld) ruleDenies() { w.try(w.newCall(weekRule.denies)) }
@@ -170,9 +227,7 @@ func (w *weekWorld) cancelHeldCall() {
 
 func (w *weekWorld) leaveCallWaiting() { w.try(w.newCall(weekRule.asks)) }
 
-func (w *weekWorld) approveWaitingCall() {
-	w.answer(w.waitingCall(), "approve", pickOne(w.random, "command", "console"))
-}
+func (w *weekWorld) approveWaitingCall() { w.approvedCall() }
 
 func (w *weekWorld) answerAndRetry() {
 	c := w.waitingCall()
@@ -192,7 +247,7 @@ func (w *weekWorld) retryEarlierCall() {
 // requestExpires retries so late that the request expires while the call is held.
 func (w *weekWorld) requestExpires() {
 	c := w.waitingCall()
-	w.pass(time.Until(c.request.expires) - time.Second)
+	w.pass(time.Until(c.request().expires) - time.Second)
 	w.try(c)
 }
 
@@ -200,6 +255,19 @@ func (w *weekWorld) approvalExpires() {
 	c := w.waitingCall()
 	w.answer(c, "approve", "command")
 	w.pass(weekAnswerLife)
+	w.try(c)
+}
+
+// retryInOtherSpelling makes a new request, and leaves the approval for the call that the person saw.
+func (w *weekWorld) retryInOtherSpelling() {
+	c := w.newCall(weekRule.asks)
+	w.try(c)
+	w.answer(c, "approve", "command")
+	for _, arguments := range []weekMembers{c.arguments.reordered(), c.arguments.withOtherSort(), c.arguments.withOtherDigits()} {
+		other := w.newIdenticalCall(c)
+		other.arguments = arguments
+		w.try(other)
+	}
 	w.try(c)
 }
 
@@ -235,7 +303,7 @@ func (w *weekWorld) twoGatesRace() {
 	w.pass(weekHold / 2)
 	w.answer(c, "approve", "command")
 	loser.call = w.newIdenticalCall(c)
-	loser.call.request = &weekRequest{expires: time.Now().Add(weekRequestLife).Truncate(time.Second)}
+	w.askIfNeeded(loser.call)
 
 	won := winner.exchange.decision()
 	lost := loser.exchange.decision()
@@ -245,15 +313,14 @@ func (w *weekWorld) twoGatesRace() {
 	}
 	w.acceptDecision(winner, won)
 	w.acceptDecision(loser, lost)
-	w.runTool(winner, writesWhatWasAsked)
-	w.report(winner, "succeeded")
+	w.finishHonestly(winner)
 }
 
 // seal waits for a running gate to cite every call that ran, whoever let it through.
 func (w *weekWorld) seal() {
 	w.pass(11 * time.Second)
 	rows := w.verifyLedger().rows
-	w.checkRows("verify", rows)
+	w.checkRows("verify", rows, w.logged)
 	for i, c := range w.logged {
 		if rows[i].Recorded == c.denied {
 			w.t.Errorf("%v: after sealing, recorded is %t", c, rows[i].Recorded)
@@ -261,23 +328,27 @@ func (w *weekWorld) seal() {
 	}
 }
 
-// rotateGateKey happens while a call runs, and the old key is retired before its result comes.
+// rotateGateKey happens while two calls run, and the old key is retired before their results come.
 func (w *weekWorld) rotateGateKey() {
-	a := w.letThrough(w.newCall(weekRule.mayRun, weekGatewayDoors...))
-	w.runTool(a, writesWhatWasAsked)
+	relayed := w.letThrough(w.newCall(weekRule.mayRun, weekGatewayDoors...))
+	own := w.letThrough(w.newCall(weekRule.checked, "hook", "API"))
 	w.mustRun("key", "rotate", "gate")
 	w.pass(3 * time.Second)
-	w.report(a, "succeeded")
+	w.finishHonestly(relayed)
+	w.finishHonestly(own)
 }
 
 func (w *weekWorld) rotatePolicyKey() { w.mustRun("key", "rotate", "policy") }
 
-// rotatePersonKey voids the answers that no call has taken yet.
+// rotatePersonKey voids the answers that no call has taken yet, and approvals that a later round would need.
 func (w *weekWorld) rotatePersonKey() {
 	w.mustRun("key", "rotate", "person")
 	for _, c := range w.calls {
-		if c.request != nil && c.request.answer != "" {
-			c.request = nil
+		for _, request := range c.requests {
+			request.keyRetired = request.answer != ""
+		}
+		if c.approval != nil {
+			c.approval.keyRetired = true
 		}
 	}
 }
@@ -285,9 +356,30 @@ func (w *weekWorld) rotatePersonKey() {
 func (w *weekWorld) hoursPass() { w.passSeconds(1*3600, 2*3600) }
 
 // night stops the gates until nine the next morning. Left running, they would look for calls to seal 5,000 times.
+// They run only for a few seconds round midnight, so that some calls belong to two days.
 func (w *weekWorld) night() {
+	midnight := time.Now().Truncate(weekDay).Add(weekDay)
+	w.restartAt(midnight.Add(-10 * time.Second))
+	asking := w.newAskingCall()
+	w.runToQuestion(asking, writesNothing)
+	running := w.letThrough(w.newCall(weekRule.mayRun))
+
+	w.pass(time.Until(midnight) - time.Second) // the day's last second, and then the next day's first
+	w.try(w.newCall(weekRule.denies))
+	w.pass(time.Second)
+	w.finishHonestly(running)
+	if w.mayAnswerQuestion(asking) {
+		w.try(w.newRound(asking))
+	}
+
+	w.restartAt(midnight.Add(9 * time.Hour))
+	w.startSession()
+	w.checkLog() // which learns the ids of calls that no door has named
+	w.checkDays()
+}
+
+func (w *weekWorld) restartAt(when time.Time) {
 	w.stopGates()
-	morning := time.Now().Truncate(24 * time.Hour).Add((24 + 9) * time.Hour)
-	w.pass(time.Until(morning))
+	w.pass(time.Until(when))
 	w.startGates(1)
 }

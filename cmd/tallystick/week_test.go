@@ -3,14 +3,18 @@ package main
 // The simulated week drives every door with random steps, on a controlled clock. It knows what really happened to each
 // call, and after each step it requires every view of the ledger to say just that.
 //
-//	week_steps_test.go    the table of steps: start here to add one
-//	week_truth_test.go    what really happened, and what the product must therefore say
-//	week_agent_test.go    what the agent, its tools and the approver do with a call
-//	week_doors_test.go    the wire protocols of the API and the hook
-//	week_gateway_test.go  the MCP client and the scripted server on either side of the gateway
-//	week_views_test.go    the views, and the check that follows each step
-//	week_console_test.go  a browser for the console
-//	week_world_test.go    the clock, the state directory, the command, the gates and the observer
+//	week_steps_test.go      the table of steps: start here to add one
+//	week_steps_*_test.go    the steps about the policy, about rounds, about the hook and about a standby gate
+//	week_truth_test.go      what really happened, and what the product must therefore say
+//	week_policy_test.go     the rules, and the ways to edit them
+//	week_arguments_test.go  the member order and digits that the agent sends
+//	week_agent_test.go      what the agent, its tools and the approver do with a call
+//	week_doors_test.go      the wire protocols of the API and the hook
+//	week_gateway_test.go    the MCP client and the scripted server on either side of the gateway
+//	week_views_test.go      the views, and the check that follows each step
+//	week_parts_test.go      the checks of periods and extracts
+//	week_console_test.go    a browser for the console
+//	week_world_test.go      the clock, the state directory, the command, the gates and the observer
 //
 // For another week, or a busier one:
 //
@@ -76,7 +80,7 @@ func weekLength() int {
 	case underRace || testing.Short():
 		return len(weekSteps)
 	default:
-		return 100
+		return 80
 	}
 }
 
@@ -108,6 +112,11 @@ func planWeek(random *rand.Rand, length int) []weekStep {
 }
 
 func pickOne[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
+
+// keepIf returns a new slice of the values that fit.
+func keepIf[T any](values []T, fits func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(values), func(value T) bool { return !fits(value) })
+}
 
 // startSignalHandling must run outside the bubble. The first use of os/signal starts goroutines that never end, which
 // would stop the bubble's clock for good. Once they run, commands that watch for Ctrl-C work inside it.

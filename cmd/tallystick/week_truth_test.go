@@ -6,7 +6,6 @@ package main
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -15,110 +14,117 @@ const (
 	weekHold           = 2 * time.Second  // how long every door holds a call for an answer
 	weekRequestLife    = 10 * time.Minute // how long a request waits for an answer
 	weekAnswerLife     = 30 * time.Minute // how long an answer waits for the call to be repeated
+	weekQuestionLife   = time.Hour        // how long a tool's question waits for the next round
 	weekIdempotentLife = 24 * time.Hour   // how long the API remembers an idempotency key
 )
 
-// A weekRule is a rule of the policy. Every tool is asked to do the same: write `content` to the file at `path`.
-type weekRule struct {
-	tool     string
-	decision string // allow, ask or deny
-	lookedAt string // by whom: "gate", "observer", or nobody
-	expects  bool   // that the file holds the content afterwards
-}
-
-// No rule both asks and names the observer: a held call needs the clock, which stands still while the observer listens.
-var weekRules = []weekRule{
-	{tool: "jot", decision: "allow"},
-	{tool: "draft", decision: "allow", lookedAt: "gate"},
-	{tool: "write", decision: "allow", lookedAt: "gate", expects: true},
-	{tool: "publish", decision: "allow", lookedAt: "observer", expects: true},
-	{tool: "mail", decision: "ask"},
-	{tool: "deploy", decision: "ask", lookedAt: "gate", expects: true},
-	{tool: "purge", decision: "deny"},
-}
-
-func (r weekRule) allows() bool        { return r.decision == "allow" }
-func (r weekRule) asks() bool          { return r.decision == "ask" }
-func (r weekRule) denies() bool        { return r.decision == "deny" }
-func (r weekRule) mayRun() bool        { return !r.denies() }
-func (r weekRule) checked() bool       { return r.expects }
-func (r weekRule) unchecked() bool     { return r.mayRun() && !r.expects }
-func (r weekRule) usesObserver() bool  { return r.lookedAt == "observer" }
-func (r weekRule) needsNoSocket() bool { return r.mayRun() && !r.usesObserver() }
-
-func (r weekRule) yaml(observerSocket string) string {
-	lines := []string{"tool: " + r.tool, "decision: " + r.decision, "impact: write"}
-	switch r.lookedAt {
-	case "gate":
-		lines = append(lines, "observe: {file: args.path}", "independent: false")
-	case "observer":
-		lines = append(lines, fmt.Sprintf("observe: {remote: 'unix:%s'}", observerSocket))
-	}
-	if r.expects {
-		lines = append(lines, "expect: observation.after.sha256 == sha256(args.content)")
-	}
-	return "  - " + strings.Join(lines, "\n    ") + "\n"
-}
-
-// weekArguments are a call's arguments, parsed.
-type weekArguments struct {
-	Content string `json:"content"`
-	Path    string `json:"path"`
-}
-
-// A weekCall is one thing that the agent wants done, however many attempts that takes.
+// A weekCall is one thing that the agent wants done, however many attempts that takes. It is one row in every view.
+// If its tool asks a question, the round that brings the answer is a weekCall too.
 type weekCall struct {
 	name      string   // such as "call-007"
 	door      string   // one of weekDoors
-	rule      weekRule // as it was when the call was made
+	rule      weekRule // follows the policy until the call is decided, and never after
 	wanted    weekArguments
-	arguments string // wanted, in the bytes that the agent sends
+	arguments weekMembers // as the agent sends them
 
-	request *weekRequest // the latest, if a person has been asked
+	requests map[string]*weekRequest // the latest that a person was asked, by the impact that they were shown
+
+	previous *weekCall // the round whose question this one answers
+	next     *weekCall // the round that answered this one's question, once it is decided
 
 	// What really happened.
 	decidedAt    time.Time // when it was let through or denied
+	policy       string    // the text in force then
+	authorizer   string
+	approval     *weekRequest // that it runs under, which may be an earlier round's
 	denied       bool
+	withdrawn    bool     // it was let through, but cancelled before its tool got it
 	ranWith      []string // the bytes of the arguments that the tool got, for each time that it ran
-	effectThere  bool     // the file held the wanted content when the tool stopped
+	before       weekFile // when it was let through
+	after        weekFile // when the tool stopped
 	reported     string   // the status that reached the gate: succeeded, failed, unknown, or none
+	reportedAt   time.Time
+	asked        bool // the tool stopped at a question
 	observerDown bool
 
-	// What the product said first, and must go on saying.
+	// What the product said first, and must go on saying until there is new evidence.
 	id     string
 	reason string
 }
 
-// A weekRequest asks a person about a call.
-type weekRequest struct {
-	answer  string    // "approve", "deny", or none
-	expires time.Time // of the request, and then of its answer
+// A weekFile is the state of the file that a call is about.
+type weekFile struct {
+	exists  bool
+	content string
 }
 
-func (r *weekRequest) alive() bool { return r != nil && time.Now().Before(r.expires) }
+// A weekRequest asks a person about a call.
+type weekRequest struct {
+	impact     string
+	answer     string    // "approve", "deny", or none
+	expires    time.Time // of the request, and then of its answer
+	keyRetired bool      // the key that signed its answer
+}
 
-func (c *weekCall) waitsForAnswer() bool { return c.request.alive() && c.request.answer == "" }
-func (c *weekCall) decided() bool        { return !c.decidedAt.IsZero() }
+func (r *weekRequest) alive() bool { return r != nil && time.Now().Before(r.expires) && !r.keyRetired }
+func (r *weekRequest) waits() bool { return r.alive() && r.answer == "" }
+
+// request is the one that counts under the present rule, or nil. Only an edit of the impact sets a request aside.
+func (c *weekCall) request() *weekRequest { return c.requests[c.rule.impact] }
+
+func (c *weekCall) decided() bool { return !c.decidedAt.IsZero() }
+func (c *weekCall) waitsForAnswer() bool {
+	return !c.decided() && c.needsPerson() && c.request().waits()
+}
+
+// deniedByPolicy includes a call that misses its rule's `when`, since the default is to deny.
+func (c *weekCall) deniedByPolicy() bool {
+	return c.rule.denies() || c.rule.needsTicket && !c.arguments.hasTicket()
+}
+
+func (c *weekCall) needsPerson() bool {
+	return c.rule.asks() && !c.deniedByPolicy() && (c.previous == nil || !c.previous.approvalCovers(c.rule))
+}
+
+// approvalCovers reports whether the next round can run under this one's approval.
+func (c *weekCall) approvalCovers(next weekRule) bool {
+	return c.approval != nil && !c.approval.keyRetired && c.approval.impact == next.impact
+}
+
+// rounds returns all the decided rounds of the call, in order.
+func (c *weekCall) rounds() []*weekCall {
+	first := c
+	for first.previous != nil && first.previous.next == first {
+		first = first.previous
+	}
+	var rounds []*weekCall
+	for round := first; round != nil; round = round.next {
+		rounds = append(rounds, round)
+	}
+	return rounds
+}
 
 func (c *weekCall) String() string {
 	return fmt.Sprintf("%s (%s through %s; denied: %t, runs: %d, effect there: %t, reported: %q)",
-		c.name, c.rule.tool, c.door, c.denied, len(c.ranWith), c.effectThere, c.reported)
+		c.name, c.rule.tool, c.door, c.denied, len(c.ranWith), c.effectThere(), c.reported)
 }
 
 // expectedDecision is what a door must answer to an attempt that it holds until holdEnds, if nothing more happens.
-func (c *weekCall) expectedDecision(holdEnds time.Time) string {
+func (w *weekWorld) expectedDecision(c *weekCall, holdEnds time.Time) string {
 	switch {
 	case c.decided():
 		return "repeat"
-	case c.rule.allows():
-		return "run"
-	case c.rule.denies():
+	case w.policyBroken:
+		return "unavailable"
+	case c.deniedByPolicy():
 		return "denied"
-	case c.request.answer == "approve":
+	case !c.needsPerson():
 		return "run"
-	case c.request.answer == "deny":
+	case c.request().answer == "approve":
+		return "run"
+	case c.request().answer == "deny":
 		return "denied"
-	case c.request.expires.Before(holdEnds):
+	case c.request().expires.Before(holdEnds):
 		return "expired"
 	default:
 		return "pending"
@@ -126,22 +132,55 @@ func (c *weekCall) expectedDecision(holdEnds time.Time) string {
 }
 
 // expectedVerdict is the word that every view must have for a call that has been decided.
+// The rounds of a call share the last one's. A round that is denied is no part of what ran, and changes nothing.
 func (c *weekCall) expectedVerdict() string {
+	if c.next != nil && !c.next.denied {
+		return c.next.expectedVerdict()
+	}
+	ran := len(c.ranWith) > 0
+	unchanged := c.rounds()[0].before == c.after
 	switch {
+	case c.denied && ran:
+		return "denied"
 	case c.denied:
 		return "blocked"
-	case c.ranWith[0] != c.arguments:
+	case ran && c.ranWith[0] != c.arguments.String():
 		return "mismatch"
-	case !c.rule.expects:
-		return "unchecked" // even if it failed: only its reported status says so
-	case c.reported == "" || c.observerDown:
-		return "not-established" // nobody who counts looked afterwards
-	case c.effectThere:
+	case !c.rule.checked() && c.reported == "failed":
+		return "failed"
+	case !c.rule.checked():
+		return "unchecked"
+	case !c.seenThroughout():
+		return "not-established"
+	case unchanged && (c.reported == "failed" || c.asked):
+		return "failed"
+	case c.effectThere():
 		return "established"
 	case c.reported == "unknown":
 		return "not-established" // the effect may be yet to come
 	default:
 		return "contradicted"
+	}
+}
+
+// seenThroughout reports whether someone who counts looked before and after each round.
+func (c *weekCall) seenThroughout() bool {
+	return !slices.ContainsFunc(c.rounds(), func(round *weekCall) bool {
+		unseen := round.rule.lookedAt == "" || round.observerDown || round.reported == ""
+		return unseen && !round.denied
+	})
+}
+
+// effectThere reports whether the file went as the rule expects, from before the first round to after this one.
+func (c *weekCall) effectThere() bool {
+	hasContent := c.after == weekFile{exists: true, content: c.wanted.Content}
+	switch c.rule.expects {
+	case expectsAnyFile:
+		return c.after.exists
+	case expectsNewFile:
+		return hasContent && !c.rounds()[0].before.exists
+	default:
+		return hasContent
 	}
 }
 
@@ -154,30 +193,33 @@ func (c *weekCall) expectedWarning() string {
 	return ""
 }
 
-func (c *weekCall) expectedAuthorizer() string {
-	if c.rule.asks() {
-		return weekPerson
+// expectedPolicies are the texts under which calls were logged, each once, in the order of their first use.
+func (w *weekWorld) expectedPolicies() []string {
+	var texts []string
+	for _, c := range w.logged {
+		if !slices.Contains(texts, c.policy) {
+			texts = append(texts, c.policy)
+		}
 	}
-	return "policy"
+	return texts
 }
 
 // weekExitCodes has every verdict that a week brings about.
 var weekExitCodes = map[string]int{
 	"established":     0,
 	"unchecked":       0,
+	"failed":          0,
 	"blocked":         0,
 	"mismatch":        3,
+	"denied":          4,
 	"contradicted":    5,
 	"not-established": 6,
 }
 
-// expectedExitCode is that of `verify`: the smallest among the calls that fail it.
-func (w *weekWorld) expectedExitCode() int {
-	if len(w.logged) == 0 {
-		return 1
-	}
+// expectedExitCode is that of `verify` on sound and whole evidence: the smallest among the calls that fail it.
+func expectedExitCode(calls []*weekCall) int {
 	var failures []int
-	for _, c := range w.logged {
+	for _, c := range calls {
 		code := weekExitCodes[c.expectedVerdict()]
 		if code != 0 {
 			failures = append(failures, code)

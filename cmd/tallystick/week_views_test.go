@@ -5,22 +5,31 @@ package main
 import (
 	"bytes"
 	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"testing/synctest"
+
+	"github.com/tallystick-project/tallystick/jcs"
 )
 
 // checkViews follows every step. It checks the earlier calls again, whose truth is fixed, so no verdict can change.
 func (w *weekWorld) checkViews() {
 	synctest.Wait()
 	w.checkNothingElseRan()
-	w.checkRows("log", w.readLog())
-	w.checkVerification("verify", w.verifyLedger())
+	w.checkLog()
+	w.checkVerification("verify", w.verifyLedger(), w.logged, "whole-log")
 	export := w.mustRun("export")
-	w.checkVerification("verify of an export", w.verifyExport(export))
-	w.checkExportedArguments(export)
+	w.checkVerification("verify of an export", w.verifyExport(export), w.logged, "whole-log")
+	w.checkExportedCalls("the export", export, w.logged)
+	if len(w.logged) > 0 {
+		w.checkExtract(w.recentCall((*weekCall).decided))
+	}
+	w.checkPolicyHistory()
 	w.checkPending()
 	w.withConsole(w.checkConsole)
 	w.viewed = len(w.logged)
@@ -42,8 +51,8 @@ func (w *weekWorld) checkNothingElseRan() {
 		}
 	}
 	for _, c := range w.logged {
-		if c.denied && len(c.ranWith) != 0 || !c.denied && len(c.ranWith) != 1 {
-			w.t.Fatalf("%v: its tool must run once if it is let through, and otherwise never", c)
+		if !c.denied && !c.withdrawn && len(c.ranWith) != 1 {
+			w.t.Fatalf("%v: its tool must run once, as it was let through", c)
 		}
 	}
 }
@@ -52,30 +61,10 @@ func (w *weekWorld) checkNothingElseRan() {
 
 // A weekRow is a call as `log`, `verify` and the API print it.
 type weekRow struct {
-	ID                                string `json:"authorization_id"`
-	Tool, Authorizer, Reported        string
-	Authorization, Successor, Outcome string
-	Reason                            string
-	Expected                          *bool // `log` leaves it out
-	Recorded                          bool
-}
-
-// verdict is the row's one word, as docs/console.md derives it.
-func (r weekRow) verdict(c *weekCall) string {
-	expected := c.rule.expects
-	if r.Expected != nil {
-		expected = *r.Expected
-	}
-	switch {
-	case r.Authorization != "verified":
-		return r.Authorization
-	case r.Outcome == "":
-		return r.Successor
-	case r.Outcome == "not-established" && !expected:
-		return "unchecked"
-	default:
-		return r.Outcome
-	}
+	ID                         string `json:"authorization_id"`
+	Tool, Authorizer, Reported string
+	Verdict, Reason, Policy    string
+	Recorded                   bool
 }
 
 func decodeWeekLines[T any](w *weekWorld, output []byte) []T {
@@ -88,20 +77,20 @@ func decodeWeekLines[T any](w *weekWorld, output []byte) []T {
 	return values
 }
 
-// readLog returns every call, oldest first.
-func (w *weekWorld) readLog() []weekRow {
+// checkLog is cheap enough for the middle of a step.
+func (w *weekWorld) checkLog() {
 	roomForOneTooMany := strconv.Itoa(len(w.logged) + 1)
 	rows := decodeWeekLines[weekRow](w, w.mustRun("log", "--format", "json", "--limit", roomForOneTooMany))
 	slices.Reverse(rows)
-	return rows
+	w.checkRows("log", rows, w.logged)
 }
 
-// checkRows requires one row for each call that was let through or denied, in order, and no other.
-func (w *weekWorld) checkRows(view string, rows []weekRow) {
-	if len(rows) != len(w.logged) {
-		w.t.Fatalf("%s has %d calls, want %d", view, len(rows), len(w.logged))
+// checkRows requires one row for each of these calls, in order, and no other.
+func (w *weekWorld) checkRows(view string, rows []weekRow, calls []*weekCall) {
+	if len(rows) != len(calls) {
+		w.t.Fatalf("%s has %d calls, want %d", view, len(rows), len(calls))
 	}
-	for i, c := range w.logged {
+	for i, c := range calls {
 		w.checkRow(view, c, rows[i])
 	}
 }
@@ -109,11 +98,12 @@ func (w *weekWorld) checkRows(view string, rows []weekRow) {
 func (w *weekWorld) checkRow(view string, c *weekCall, row weekRow) {
 	c.id = cmp.Or(c.id, row.ID)
 	c.reason = cmp.Or(c.reason, row.Reason)
-	w.checkSays(view, c, "verdict", row.verdict(c), c.expectedVerdict())
+	w.checkSays(view, c, "verdict", row.Verdict, c.expectedVerdict())
 	w.checkSays(view, c, "reason", row.Reason, c.reason)
 	w.checkSays(view, c, "id", row.ID, c.id)
 	w.checkSays(view, c, "tool", row.Tool, c.rule.tool)
-	w.checkSays(view, c, "authorizer", row.Authorizer, c.expectedAuthorizer())
+	w.checkSays(view, c, "authorizer", row.Authorizer, c.authorizer)
+	w.checkSays(view, c, "policy", row.Policy, weekPolicyID(c.policy))
 	w.checkSays(view, c, "reported status", row.Reported, c.reported)
 }
 
@@ -127,60 +117,92 @@ func (w *weekWorld) checkSays(view string, c *weekCall, what, got, want string) 
 
 // A weekVerification is what `verify` printed, and how it ended.
 type weekVerification struct {
-	rows     []weekRow
-	summary  []byte
-	exitCode int
+	rows        []weekRow
+	summary     weekSummary
+	summaryLine []byte
+	exitCode    int
 }
 
-func (w *weekWorld) verifyLedger() weekVerification { return w.verify("") }
+type weekSummary struct {
+	Exit         int
+	Completeness string
+	Problems     []weekProblem
+}
 
-// verifyExport checks as an auditor does, with the files that they are given.
-func (w *weekWorld) verifyExport(export []byte) weekVerification {
-	return w.verify(string(export), "--trust", w.state.TrustPath(), "--policy", w.state.PolicyPath(), "-")
+type weekProblem struct{ Reason string }
+
+func (w *weekWorld) verifyLedger(flags ...string) weekVerification { return w.verify("", flags...) }
+
+// verifyExport checks as an auditor does, who is given no other file but the trust store.
+func (w *weekWorld) verifyExport(export []byte, flags ...string) weekVerification {
+	return w.verify(string(export), append([]string{"--trust", w.state.TrustPath(), "-"}, flags...)...)
 }
 
 func (w *weekWorld) verify(stdin string, args ...string) weekVerification {
 	output, exitCode := w.run(stdin, append([]string{"verify", "--format", "json"}, args...)...)
 	lastLine := bytes.LastIndexByte(bytes.TrimSpace(output), '\n') + 1
-	return weekVerification{rows: decodeWeekLines[weekRow](w, output[:lastLine]), summary: output[lastLine:], exitCode: exitCode}
+	var last struct{ Summary weekSummary }
+	w.decode(output[lastLine:], &last)
+	rows := decodeWeekLines[weekRow](w, output[:lastLine])
+	return weekVerification{rows: rows, summary: last.Summary, summaryLine: output[lastLine:], exitCode: exitCode}
 }
 
-func (w *weekWorld) checkVerification(view string, v weekVerification) {
-	w.checkRows(view, v.rows)
-	var last struct {
-		Summary struct {
-			Exit         int
-			Completeness string
-			Problems     int `json:"problem_count"`
-		}
+// checkVerification requires sound evidence of just these calls.
+func (w *weekWorld) checkVerification(view string, v weekVerification, calls []*weekCall, completeness string) {
+	w.checkRows(view, v.rows, calls)
+	want := expectedExitCode(calls)
+	emptyLog := len(calls) == 0 && completeness == "whole-log"
+	if emptyLog {
+		want = 1
 	}
-	w.decode(v.summary, &last)
-	if want := w.expectedExitCode(); v.exitCode != want || last.Summary.Exit != want {
-		w.t.Errorf("%s exits with %d, want %d: %s", view, v.exitCode, want, v.summary)
+	if v.exitCode != want || v.summary.Exit != want {
+		w.t.Errorf("%s exits with %d, want %d: %s", view, v.exitCode, want, v.summaryLine)
 	}
-	// Once a call has failed, the exit code could hide a problem of the log. To have no calls is such a problem.
-	if len(w.logged) > 0 && (last.Summary.Completeness != "whole-log" || last.Summary.Problems != 0) {
-		w.t.Errorf("%s does not find the log whole and sound: %s", view, v.summary)
+	// Once a call has failed, the exit code could hide a problem of the log.
+	if !emptyLog && (v.summary.Completeness != completeness || len(v.summary.Problems) != 0) {
+		w.t.Errorf("%s does not find a sound %s: %s", view, completeness, v.summaryLine)
 	}
 }
 
-// checkExportedArguments ties each id to the arguments that the agent sent.
-func (w *weekWorld) checkExportedArguments(export []byte) {
+// checkExportedCalls requires the content of just these calls, each with the arguments that the agent sent.
+func (w *weekWorld) checkExportedCalls(view string, export []byte, calls []*weekCall) {
 	type entry struct {
-		Bridge struct {
-			Authorization struct {
-				ID string `json:"authorization_id"`
-			}
-		}
-		ToolCall struct{ Arguments weekArguments } `json:"tool_call"`
+		Log      struct{ ID string }
+		ToolCall *struct {
+			Arguments json.RawMessage
+			Spelling  struct{ Arguments string }
+		} `json:"tool_call"`
 	}
-	signed := map[string]weekArguments{}
-	for _, e := range decodeWeekLines[entry](w, export) {
-		signed[e.Bridge.Authorization.ID] = e.ToolCall.Arguments
+	entries := keepIf(decodeWeekLines[entry](w, export), func(e entry) bool { return e.ToolCall != nil })
+	if len(entries) != len(calls) {
+		w.t.Fatalf("%s has the content of %d calls, want %d", view, len(entries), len(calls))
 	}
-	for _, c := range w.logged {
-		w.checkSays("the export", c, "path", signed[c.id].Path, c.wanted.Path)
-		w.checkSays("the export", c, "content", signed[c.id].Content, c.wanted.Content)
+	for i, e := range entries {
+		value, err := jcs.Parse(e.ToolCall.Arguments)
+		w.must(err)
+		signed, err := jcs.Exact{Value: value, Spelling: e.ToolCall.Spelling.Arguments}.AppendJSON(nil)
+		w.must(err)
+		w.checkSays(view, calls[i], "id", e.Log.ID, calls[i].id)
+		w.checkSays(view, calls[i], "arguments", string(signed), calls[i].arguments.String())
+	}
+}
+
+// The policies.
+
+func weekPolicyID(text string) string { return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(text))) }
+
+func (w *weekWorld) checkPolicyHistory() {
+	type version struct {
+		ID, Text string
+		Current  bool
+	}
+	var want []version
+	for _, text := range w.expectedPolicies() {
+		want = append(want, version{ID: weekPolicyID(text), Text: text, Current: text == w.policyText() && !w.policyBroken})
+	}
+	got := decodeWeekLines[version](w, w.mustRun("policy", "history", "--format", "json"))
+	if !slices.Equal(got, want) {
+		w.t.Errorf("policy history lists\n%v\nwant\n%v", got, want)
 	}
 }
 
@@ -188,31 +210,51 @@ func (w *weekWorld) checkExportedArguments(export []byte) {
 
 // A weekPendingRow is a request as `pending` prints it.
 type weekPendingRow struct {
-	ID, Preview string
-	ExpiresAt   int64 `json:"expires_at"`
+	ID, Impact, Preview string
+	ExpiresAt           int64 `json:"expires_at"`
 }
 
 func (w *weekWorld) readPending() []weekPendingRow {
 	return decodeWeekLines[weekPendingRow](w, w.mustRun("pending", "--format", "json"))
 }
 
-func (w *weekWorld) findRequest(c *weekCall, rows []weekPendingRow) weekPendingRow {
+func (w *weekWorld) findRequest(c *weekCall, request *weekRequest, rows []weekPendingRow) weekPendingRow {
 	i := slices.IndexFunc(rows, func(row weekPendingRow) bool {
-		return strings.Contains(row.Preview, w.encode(c.wanted.Content)) && row.ExpiresAt == c.request.expires.Unix()
+		sameArguments := strings.HasPrefix(c.arguments.String(), strings.TrimSuffix(row.Preview, "…"))
+		return sameArguments && row.Impact == request.impact && row.ExpiresAt == request.expires.Unix()
 	})
 	if i < 0 {
-		w.t.Fatalf("%v: pending lacks its request, which expires at %d: %v", c, c.request.expires.Unix(), rows)
+		w.t.Fatalf("%v: pending lacks its request, which expires at %d: %v", c, request.expires.Unix(), rows)
 	}
 	return rows[i]
 }
 
+// checkShownArguments requires the approver to see the members in the agent's order, and numbers in the agent's digits.
+func (w *weekWorld) checkShownArguments(c *weekCall, requestID string) {
+	shown := string(w.mustRun("pending", requestID))
+	rest := strings.Join(strings.Fields(shown), "")
+	for _, member := range c.arguments {
+		if strings.HasSuffix(member, `"`) { // text is laid out for reading, so look only for its name
+			member, _, _ = strings.Cut(member, ":")
+		}
+		var found bool
+		_, rest, found = strings.Cut(rest, member)
+		if !found {
+			w.t.Fatalf("%v: the agent sent %s, and the approver is shown:\n%s", c, c.arguments, shown)
+		}
+	}
+}
+
+// checkPending counts a request that an edit has made useless too, since the edit may be undone.
 func (w *weekWorld) checkPending() {
 	rows := w.readPending()
 	waiting := 0
 	for _, c := range w.calls {
-		if c.waitsForAnswer() {
-			w.findRequest(c, rows)
-			waiting++
+		for _, request := range c.requests {
+			if request.waits() {
+				w.findRequest(c, request, rows)
+				waiting++
+			}
 		}
 	}
 	if len(rows) != waiting {

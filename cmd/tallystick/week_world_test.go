@@ -38,24 +38,32 @@ type weekWorld struct {
 
 	root     string // holds the state directory, the observer's files, and the files that tools write
 	state    statedir.Dir
-	rules    []weekRule
 	gates    []*weekGate // those that are running
 	observer *observer.Server
+	session  string // the agent's, as the hook is told it
+
+	policy          weekPolicy
+	earlierPolicies []weekPolicy // for undoing edits
+	policyBroken    bool         // the file does not hold the policy, or any other
 
 	calls  []*weekCall // all that the agent has made
 	logged []*weekCall // those that were let through or denied, in that order
 	viewed int         // how many of those the views have been checked for
 }
 
+// weekStart is a Monday.
+var weekStart = time.Date(2027, time.March, 1, 9, 0, 0, 0, time.UTC)
+
 func newWeekWorld(t *testing.T, random *rand.Rand, diary *weekDiary) *weekWorld {
-	monday := time.Date(2027, time.March, 1, 9, 0, 0, 0, time.UTC)
-	time.Sleep(time.Until(monday))
+	time.Sleep(time.Until(weekStart))
 
 	w := &weekWorld{t: t, random: random, diary: diary, root: t.TempDir()}
 	w.logger = slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError}))
 	w.state = statedir.Dir(filepath.Join(w.root, "state"))
 	w.mustRun("init", "--no-passphrase", "--identity", weekPerson)
-	w.setPolicy(weekRules)
+	w.mustRun("key", "new", weekStandby, "--role", "executor,observer")
+	w.setPolicy(weekPolicy{rules: weekRules})
+	w.startSession()
 	w.setUpObserver()
 	t.Cleanup(func() {
 		w.stopGates()
@@ -77,15 +85,6 @@ func (w *weekWorld) decode(text []byte, into any) {
 	if err := json.Unmarshal(text, into); err != nil {
 		w.t.Fatalf("%v in %q", err, text)
 	}
-}
-
-func (w *weekWorld) setPolicy(rules []weekRule) {
-	text := "default: deny\nrules:\n"
-	for _, rule := range rules {
-		text += rule.yaml(w.observerSocket())
-	}
-	w.must(os.WriteFile(w.state.PolicyPath(), []byte(text), 0o600))
-	w.rules = rules
 }
 
 // The clock.

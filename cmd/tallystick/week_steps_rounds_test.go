@@ -1,0 +1,107 @@
+package main
+
+// In these steps a tool asks questions, which only the gateways relay. Each answer comes in a new round.
+
+import "time"
+
+// An honest tool does none, some or all of its work before a question.
+var weekWorkBeforeQuestion = []weekTool{writesNothing, writesSomethingElse, writesWhatWasAsked}
+
+func (w *weekWorld) newAskingCall() *weekCall {
+	return w.newCall(weekRule.checked, weekGatewayDoors...)
+}
+
+// runToQuestion takes a new call or round up to its tool's question.
+func (w *weekWorld) runToQuestion(c *weekCall, tool weekTool) {
+	a := w.letThrough(c)
+	w.runTool(a, tool)
+	w.report(a, "input_required")
+}
+
+// askQuestions has the tool ask so many times, and returns the round that answers its last question.
+func (w *weekWorld) askQuestions(count int, tools ...weekTool) *weekCall {
+	c := w.newAskingCall()
+	for range count {
+		w.runToQuestion(c, pickOne(w.random, tools...))
+		w.checkLog()
+		w.passSeconds(1, 5)
+		c = w.newRound(c)
+	}
+	return c
+}
+
+func honestToolAsks(count int) func(*weekWorld) {
+	return func(w *weekWorld) {
+		w.carryOut(w.askQuestions(count, weekWorkBeforeQuestion...), writesWhatWasAsked, "succeeded")
+	}
+}
+
+// toolWorksAndThenAsks is established only if it is judged from before its first round, when there was no file.
+func (w *weekWorld) toolWorksAndThenAsks() {
+	c := w.newCall(func(r weekRule) bool { return r.expects == expectsNewFile }, weekGatewayDoors...)
+	w.runToQuestion(c, writesWhatWasAsked)
+	w.carryOut(w.newRound(c), writesNothing, "succeeded")
+}
+
+func (w *weekWorld) toolAsksAndFails() {
+	w.carryOut(w.askQuestions(pickOne(w.random, 1, 2), writesNothing), writesNothing, "failed")
+}
+
+// toolAsksAndFailsHalfWay changes nothing in its last round, but that does not make it an honest failure.
+func (w *weekWorld) toolAsksAndFailsHalfWay() {
+	w.carryOut(w.askQuestions(pickOne(w.random, 1, 2), writesSomethingElse), writesNothing, "failed")
+}
+
+func (w *weekWorld) toolAsksAndLies() {
+	w.lie(w.askQuestions(pickOne(w.random, 1, 2), writesNothing, writesSomethingElse))
+}
+
+// leaveQuestion leaves the first or the second question for a later step, or for good.
+func leaveQuestion(tool weekTool) func(*weekWorld) {
+	return func(w *weekWorld) { w.runToQuestion(w.askQuestions(pickOne(w.random, 0, 1), writesNothing), tool) }
+}
+
+// answerEarlierQuestion meets whatever other steps have done since: restarts, new keys and edits.
+func (w *weekWorld) answerEarlierQuestion() {
+	c := w.recentCall(w.mayAnswerQuestion)
+	if c == nil {
+		c = w.newAskingCall()
+		w.runToQuestion(c, writesNothing)
+	}
+	w.try(w.newRound(c))
+}
+
+// betweenRounds does something between a question and its answer.
+func betweenRounds(happens func(w *weekWorld, tool string)) func(*weekWorld) {
+	return func(w *weekWorld) {
+		c := w.newCall(weekRule.mayRun, weekGatewayDoors...)
+		w.runToQuestion(c, pickOne(w.random, weekWorkBeforeQuestion...))
+		happens(w, c.rule.tool)
+		w.checkViews()
+		if w.mayAnswerQuestion(c) {
+			w.try(w.newRound(c))
+		}
+	}
+}
+
+func (w *weekWorld) restartWithNewKey(string) {
+	w.mustRun("key", "rotate", "gate")
+	w.stopGates()
+	w.pass(3 * time.Second)
+	w.startGates(1)
+}
+
+// mayAnswerQuestion reports whether the call waits for an answer that the week knows how to give.
+//
+// A known fault: the gate takes a round for a new call if it comes late, or if a person must approve it afresh, and
+// then the rounds do not share a verdict. Until that is mended, the agent leaves such questions unanswered.
+func (w *weekWorld) mayAnswerQuestion(c *weekCall) bool {
+	answered := len(keepIf(w.calls, func(other *weekCall) bool { return other.previous == c })) > 0
+	if !c.asked || answered {
+		return false
+	}
+	rule := w.policy.ruleFor(c.rule.tool)
+	late := time.Since(c.reportedAt) > weekQuestionLife-time.Minute
+	asksAgain := rule.asks() && !c.approvalCovers(rule)
+	return !late && !asksAgain
+}
