@@ -73,7 +73,9 @@ func (v *Verifier) checkSignatures(f facts) round {
 	}
 	r := round{facts: f}
 	r.result, r.authorization = v.judgeAuthorization(f)
-	if r.result.Authorization != Invalid && r.result.Authorization != Mismatch {
+	if f.standing.altered {
+		r.result = r.result.refused(errAltered)
+	} else if r.result.Authorization != Invalid && r.result.Authorization != Mismatch {
 		r.result = judgePlace(r.result, f)
 	}
 	executors := v.executorsOf(f, r.result.Recorded)
@@ -93,7 +95,10 @@ func (v *Verifier) checkSignatures(f facts) round {
 	for i, o := range f.observations {
 		successor, err := r.authorization.VerifySuccessor(v.Trust, o.Successor, o.After)
 		if err == nil {
-			err = o.standing.check(successor.Key())
+			err = o.standing.checkInService(successor.Key())
+		}
+		if o.standing.altered {
+			err = errAltered
 		}
 		if err != nil {
 			r.result.Observations[i].refuse(err)
@@ -159,9 +164,6 @@ func (v *Verifier) judgeAuthorization(f facts) (Result, *bridge.Authorization) {
 	if result.Reason == bridge.AuthorizationMalformed && isKey(call.Bridge) {
 		result.Hint = keyHint
 	}
-	if f.standing.altered && result.Authorization != Denied {
-		result.Message = "the entry was altered: " + result.Message
-	}
 	if result.Authorization == Denied && neverDispatched {
 		result.Authorization = Blocked
 		result.Message += ", and it was never dispatched"
@@ -171,9 +173,6 @@ func (v *Verifier) judgeAuthorization(f facts) (Result, *bridge.Authorization) {
 
 // judgePlace holds a genuine call to its place in the log, and to what verified records say of it.
 func judgePlace(result Result, f facts) Result {
-	if f.standing.altered {
-		return result.refused(errAltered)
-	}
 	if f.origin != "" && f.call.Origin != "" && f.call.Origin != f.origin {
 		return result.refused(mismatch(AuthorizationForOtherLog, "the call was authorized for the log %.80q, not for this one", f.call.Origin))
 	}
@@ -210,7 +209,10 @@ func (v *Verifier) judgeDenial(result Result, f facts) Result {
 		}
 		key, err := bridge.CheckSuccessor(v.Trust, f.call.ID, o.Successor, o.After)
 		if err == nil {
-			err = o.standing.check(key)
+			err = o.standing.checkInService(key)
+		}
+		if o.standing.altered {
+			err = errAltered
 		}
 		if err == nil {
 			saysItRan("an observation by " + o.Observer)

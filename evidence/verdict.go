@@ -31,11 +31,11 @@ var verdicts = [Verdicts]struct {
 	meaning     string
 }{
 	VerdictInvalid: {"invalid", "Invalid", ExitInvalid,
-		"The evidence is malformed, out of date, or not signed by a trusted key."},
+		"The evidence is malformed, altered, out of date, or not signed by a trusted key."},
 	VerdictMismatch: {"mismatch", "Mismatch", ExitMismatch,
 		"The signatures hold, but they are not for this call, were used twice, or they are not those that the policy demands."},
 	VerdictDenied: {"denied", "Denied", ExitDenied,
-		"The call was refused, and nothing proves that it did not run."},
+		"The call was refused, and either it ran or nothing proves that it did not."},
 	VerdictContradicted: {"contradicted", "Contradicted", ExitContradicted,
 		"The call was approved, but what was observed is not what the policy expects."},
 	VerdictWithheld: {"withheld", "Withheld", ExitNotEstablished,

@@ -109,14 +109,6 @@ func (s standing) checkInService(key *trust.Key) error {
 	return nil
 }
 
-// check refuses an observation that this key has signed, if its entry does not bear it out.
-func (s standing) check(key *trust.Key) error {
-	if s.altered {
-		return errAltered
-	}
-	return s.checkInService(key)
-}
-
 func (v *Verifier) verifyGrant(call Object, s standing) (*bridge.Grant, error) {
 	grant, err := bridge.VerifyGrant(v.Trust, call.Bridge, s.at)
 	if err != nil {
