@@ -93,7 +93,7 @@ func TestLogFollows(t *testing.T) {
 	store := l.loadKeys()
 	l.writer.SetKeys(l.gate, store)
 	l.call("rotated", "look")
-	expect("look verified policy - - rotated")
+	expect("look verified policy - unchecked rotated")
 }
 
 func TestMoveToPostgres(t *testing.T) {
