@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"modernc.org/sqlite"
@@ -22,6 +23,7 @@ type sqliteFile struct {
 	driver.Connector
 	path string
 	file func() (fs.FileInfo, error) // as it was at the first connection
+	held *atomic.Pointer[heldFiles]  // once it has been prepared for writing
 }
 
 func newSQLite(path string) (dialect, error) {
@@ -39,7 +41,12 @@ func newSQLite(path string) (dialect, error) {
 		},
 	}.Encode()}
 	connector, err := sqlite.NewConnector(uri.String())
-	return sqliteFile{connector, path, sync.OnceValues(func() (fs.FileInfo, error) { return os.Stat(path) })}, err
+	return sqliteFile{
+		Connector: connector,
+		path:      path,
+		file:      sync.OnceValues(func() (fs.FileInfo, error) { return os.Stat(path) }),
+		held:      new(atomic.Pointer[heldFiles]),
+	}, err
 }
 
 func (s sqliteFile) String() string { return s.path }
@@ -114,11 +121,20 @@ func (s sqliteFile) prepare(ctx context.Context, db *sql.DB) error {
 		return err
 	}
 	// The mode is kept in the file, but a restored backup lacks it.
-	return whileBusy(ctx, func() error {
+	err := whileBusy(ctx, func() error {
 		_, err := db.ExecContext(ctx, "PRAGMA journal_mode = WAL")
 		return err
 	})
+	if err != nil || s.held.Load() != nil {
+		return err
+	}
+	held, err := holdFiles(ctx, s.Connector, s.path)
+	s.held.Store(held)
+	return err
 }
+
+// Close is called by the pool, once it has closed its own connections.
+func (s sqliteFile) Close() error { return s.held.Swap(nil).close() }
 
 func (s sqliteFile) begin(ctx context.Context, tx *Tx) error {
 	err := whileBusy(ctx, func() error {
@@ -138,11 +154,10 @@ func (s sqliteFile) checkFile() error {
 	if err != nil {
 		return err
 	}
-	now, err := os.Stat(s.path)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(opened, now) {
-		return fmt.Errorf("%w: its file was removed or replaced while in use", ErrCorrupt)
+	if err := checkInPlace(s.path, opened); err != nil {
+		return err
 	}
-	return err
+	return s.held.Load().check()
 }
 
 // whileBusy retries try until another process lets go. SQLite's own wait backs

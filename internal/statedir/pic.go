@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/tallystick-project/tallystick/internal/lockedfile"
 	"github.com/tallystick-project/tallystick/internal/textfile"
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/pic"
@@ -53,7 +54,11 @@ func (f PICFiles) OpenEvidence(name string) (fs.File, error) {
 		return nil, err
 	}
 	defer root.Close()
-	return root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0) // a pipe must not make us wait
+	file, err := lockedfile.Open(root, name, os.O_RDONLY|syscall.O_NONBLOCK) // a pipe must not make us wait
+	if err != nil {
+		return nil, err
+	}
+	return file, nil
 }
 
 // readPIC parses the file at path or, if that is empty, the first of the usual names that is in dir.
