@@ -19,10 +19,11 @@ type placedRecord struct {
 func (r *run) verifyRecord(item spool.Item) placedRecord {
 	o, _ := r.parse(item) // only objects that parse are spooled as records
 	s := r.standingOfItem(item, o)
+	inPeriod := o.Log == nil || r.Period.holds(o.Log) || r.segments[item.Segment-1].holdsMigration && r.Period.isLateInFormat1(o.Log)
 	return placedRecord{
 		RecordResult: r.judgeRecord(*o, s, trace.Options{}),
 		standing:     s,
-		inPeriod:     o.Log == nil || r.Period.holds(o.Log),
+		inPeriod:     inPeriod,
 	}
 }
 

@@ -1,6 +1,7 @@
 package evidence
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -51,6 +52,7 @@ func (r *run) judgeCalls(ctx context.Context, emit func(*Result) error) error {
 			r.summary.Outside++
 			return nil
 		}
+		j.result.Unproved = j.result.Unproved || r.restsOnDamage(j.result)
 		j.result.File = r.sources[item.Source].Name
 		j.result.Line = item.Line
 		r.summary.count(j.result)
@@ -62,6 +64,19 @@ func (r *run) judgeCalls(ctx context.Context, emit func(*Result) error) error {
 	})
 	r.reportPolicies(policies)
 	return err
+}
+
+// restsOnDamage reports whether an entry of the call, in any of its rounds, is not as it was logged.
+func (r *run) restsOnDamage(result *Result) bool {
+	if !r.hasDamage || result.Call == nil || result.Call.Log == nil {
+		return false
+	}
+	for id := cmp.Or(result.Call.Continues, result.ID); r.subjectOf[r.keyOf(id)] != 0; id = NextRoundID(id) {
+		if r.subjects[r.subjectOf[r.keyOf(id)]].damaged {
+			return true
+		}
+	}
+	return false
 }
 
 // findSeries returns, for each subject that is a round of a longer call, the function that gives its
@@ -146,7 +161,7 @@ func (r *run) factsOf(item spool.Item, o *Object, joined bool) (f facts, err err
 	f = facts{call: o.Call(), standing: r.standingOfItem(item, o)}
 	if item.Segment > 0 {
 		segment := r.segments[item.Segment-1]
-		f.policy = segment.policyOf(o.Log)
+		f.policy = segment.policyOf(o.Log, r.Partial)
 		if f.standing.proved {
 			f.origin = segment.head.Origin
 			f.logSigner = segment.signer

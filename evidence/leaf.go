@@ -1,6 +1,7 @@
 package evidence
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
@@ -121,6 +122,9 @@ func (o Object) Leaf() tlog.Hash {
 // checkLeaf returns the leaf that stands for the entry in the tree, and what is wrong with the entry, if anything.
 // A format 2 entry names its leaf, so an edit to one leaves the others proved.
 func (o Object) checkLeaf() (tlog.Hash, *bridge.Error) {
+	if o.Log.Edge && o.Withhold().Size() != o.Size() { // an edge is not judged, so it may show nothing that should be
+		return cmp.Or(o.Log.Leaf, o.Leaf()), invalid(LogEntryAltered, "%s is marked as an edge, but is not withheld", o.describe())
+	}
 	if o.Log.IsFormat1() {
 		return o.Leaf(), nil
 	}

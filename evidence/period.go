@@ -34,6 +34,13 @@ func (p Period) holds(log *Log) bool {
 	return from <= at && at <= until
 }
 
+// isLateInFormat1 reports whether an entry of format 1 has a time past the period. Order times start afresh at a migration, so no
+// later period's export need hold such an entry. It counts for the period that holds the migration too.
+func (p Period) isLateInFormat1(log *Log) bool {
+	_, until := p.Bounds()
+	return log.IsFormat1() && log.Time > until
+}
+
 // A coverage works out whether a segment shows every entry of a period. What is not
 // shown must be followed by an entry from before the period, or follow one from after it.
 type coverage struct {

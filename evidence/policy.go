@@ -68,7 +68,10 @@ type policyEntry struct {
 	rules   func() (*policy.Policy, error) // parsed when a call first needs them
 }
 
-var errPolicyWithheld = errors.New("it is withheld")
+var (
+	errPolicyWithheld = errors.New("it is withheld")
+	errPolicyNotShown = errors.New("it is not in the evidence")
+)
 
 // addPolicy notes a policy that stands in the segment. Of two with one digest, the first counts.
 func (s *segment) addPolicy(o *Object) error {
@@ -100,15 +103,21 @@ type policyFact struct {
 }
 
 // policyOf finds the policy that judges the call with this Log.
-func (s *segment) policyOf(log *Log) policyFact {
+// partial accepts that the policy which covers a call of format 1 may have been left out.
+func (s *segment) policyOf(log *Log, partial bool) policyFact {
 	var entry *policyEntry
 	switch {
 	case log.IsFormat1():
 		// Only the log's first policy can cover these calls, or a later one could change their verdicts.
-		if len(s.policies) == 0 || !s.policies[0].version.CoversFormat1 {
-			return policyFact{}
+		if len(s.policies) > 0 && s.policies[0].version.CoversFormat1 {
+			entry = s.policies[0]
+			break
 		}
-		entry = s.policies[0]
+		// Only a whole log shows that a migration logged no such policy.
+		if !partial && !s.last.IsFormat1() && !s.isWhole() {
+			return policyFact{unavailable: errPolicyNotShown}
+		}
+		return policyFact{}
 	case log.Policy == jcs.Digest{}:
 		if len(s.policies) > 0 && s.policies[0].version.Index < log.Index {
 			return policyFact{unauthorized: errors.New("it names no policy, although the log had one by then")}
@@ -117,7 +126,7 @@ func (s *segment) policyOf(log *Log) policyFact {
 	default:
 		entry = s.policyByDigest[log.Policy]
 		if entry == nil && !s.isWhole() {
-			return policyFact{digest: log.Policy, unavailable: errors.New("it is not in the evidence")}
+			return policyFact{digest: log.Policy, unavailable: errPolicyNotShown}
 		}
 		if entry == nil || entry.version.Index > log.Index {
 			return policyFact{digest: log.Policy, unauthorized: errors.New("it names a policy that was not logged before it")}

@@ -39,6 +39,7 @@ type reader struct {
 
 	// Of the current source.
 	hasLog        bool
+	hasUnreadable bool
 	firstUnlogged Finding
 }
 
@@ -87,6 +88,7 @@ func (rd *reader) readSource(ctx context.Context, source uint32) error {
 		return nil
 	}
 	rd.hasLog = false
+	rd.hasUnreadable = false
 	rd.firstUnlogged = Finding{}
 	if err := spool.InOrder(ctx, fill, rd.classify, rd.sort); err != nil {
 		return err
@@ -98,6 +100,7 @@ func (rd *reader) readSource(ctx context.Context, source uint32) error {
 	if objects == 0 && between.ProblemCount == 0 {
 		rd.summary.report(Finding{File: name}, invalid(NoCalls, "the input is empty"))
 	}
+	rd.hasDamage = rd.hasDamage || rd.hasLog && rd.hasUnreadable
 	if rd.hasLog && rd.firstUnlogged.Line > 0 {
 		added := invalid(LogEntryUnlogged, "an object that is not one of its entries stands in the log")
 		rd.reportBroken(rd.firstUnlogged, hinted(added, "give evidence from outside the log in a file of its own"))
@@ -117,6 +120,7 @@ type classified struct {
 	id        string
 	continues string // for a later round, the id of the first
 	gateMade  bool
+	mayGoOn   bool // it shows that another round may follow
 	err       error
 
 	leaf      tlog.Hash
@@ -136,8 +140,10 @@ func (rd *reader) classify(item spool.Item) classified {
 		c.id = call.ID
 		c.continues = call.Continues
 		c.gateMade = call.Origin != ""
+		c.mayGoOn = o.Log != nil && o.Log.IsFormat1() // which did not record questions
 	} else if c.kind == KindObservation {
 		c.id = o.AuthorizationID()
+		c.mayGoOn = !rd.Period.IsZero() && o.Observation().InputRequired
 	}
 	if c.kind == KindObservation && c.id == "" {
 		c.kind = ""
@@ -165,6 +171,9 @@ func (rd *reader) sort(item spool.Item, c classified) error {
 		}
 	case c.err == nil:
 		rd.countUnlogged(item, c)
+	default: // it may be an entry whose member "log" was spoiled
+		rd.hasUnreadable = true
+		rd.markDamaged(o.AuthorizationID())
 	}
 
 	if c.err != nil && c.kind != KindCall {
@@ -180,7 +189,7 @@ func (rd *reader) sort(item spool.Item, c classified) error {
 		}
 		return nil
 	}
-	inPeriod := o.Log == nil || item.Altered || rd.Period.holds(o.Log)
+	inPeriod := o.Log == nil || item.Altered || c.err != nil || rd.Period.holds(o.Log)
 	if inPeriod && o.isHeaderOnly() {
 		rd.headersOnly++
 	}
@@ -196,6 +205,15 @@ func (rd *reader) addEntry(item *spool.Item, c classified) error {
 		rd.reportBroken(where, c.leafFault)
 		item.Altered = c.leafFault.Reason == LogEntryAltered
 	}
+	if item.Altered || c.err != nil {
+		rd.hasDamage = true
+		s.hidesContent = true
+		rd.markDamaged(log.ID, c.object.AuthorizationID())
+	}
+	s.hidesContent = s.hidesContent || log.Edge || c.object.isHeaderOnly()
+	if s.last != nil && s.last.IsFormat1() && !log.IsFormat1() && rd.Period.holds(log) {
+		rd.includeLateInFormat1(s)
+	}
 	// The times of an altered entry say nothing of its neighbours'.
 	if err := s.checkOrder(log); err != nil && !item.Altered && !rd.afterAltered {
 		rd.reportBroken(where, err)
@@ -205,6 +223,24 @@ func (rd *reader) addEntry(item *spool.Item, c classified) error {
 		rd.reportBroken(where, err)
 	}
 	return rd.rememberLeaf(item.Segment, log.Index, c.leaf)
+}
+
+// markDamaged keeps the calls that a damaged entry names from passing as proved without it.
+func (rd *reader) markDamaged(ids ...string) {
+	for _, id := range ids {
+		if id != "" {
+			named := rd.subjectFor(id)
+			rd.subjects[named].damaged = true
+		}
+	}
+}
+
+func (rd *reader) includeLateInFormat1(s *segment) {
+	s.holdsMigration = true
+	for i := range rd.subjects {
+		subject := &rd.subjects[i]
+		subject.inPeriod = subject.inPeriod || subject.lateInFormat1
+	}
 }
 
 func (rd *reader) countUnlogged(item spool.Item, c classified) {
@@ -232,7 +268,7 @@ func (rd *reader) file(item spool.Item, c classified, inPeriod bool) (err error)
 		item.Data = nil
 		item.Kept = uint32(len(rd.kept))
 	}
-	if c.err == nil && c.object.IsRecord() {
+	if c.err == nil && c.object.IsRecord() && !item.Altered { // what an altered one cites would blame sound calls
 		if _, err := rd.records.Add(item); err != nil {
 			return err
 		}
@@ -251,6 +287,8 @@ func (rd *reader) file(item spool.Item, c classified, inPeriod bool) (err error)
 	}
 	s := &rd.subjects[item.Subject]
 	s.inPeriod = s.inPeriod || inPeriod
+	s.lateInFormat1 = s.lateInFormat1 || !inPeriod && rd.Period.isLateInFormat1(c.object.Log)
+	s.mayGoOn = s.mayGoOn || c.mayGoOn
 	if c.kind == KindObservation {
 		item.Previous = s.observations
 		s.observations, err = rd.observations.Add(item)
@@ -321,6 +359,7 @@ func (rd *reader) closeSegment(signed string, where Finding) {
 }
 
 func (rd *reader) finish() error {
+	rd.broken = rd.broken || rd.hasDamage
 	if rd.segment != nil {
 		rd.reportBroken(rd.segment.lastLine, invalid(CheckpointMissing, "the log ends without a checkpoint: it was cut off"))
 	}

@@ -19,6 +19,7 @@ type segment struct {
 	entries  int64
 	last     *Log               // of the latest entry
 	lastLine Finding            // where that stands
+	stray    *Log               // of the line before, if its index was too low
 	latest   int64              // the greatest logged time
 	tree     merklelog.Frontier // up to and with the latest entry
 	included []inclusion
@@ -30,7 +31,9 @@ type segment struct {
 	policies       []*policyEntry
 	policyByDigest map[jcs.Digest]*policyEntry
 
-	unprovable bool // a fault in the sequence leaves no tree to compare with the checkpoint
+	hidesContent   bool // an entry is only a header or an edge, or is damaged
+	holdsMigration bool // the first entry after those of format 1 lies in the period
+	unprovable     bool // a fault in the sequence leaves no tree to compare with the checkpoint
 
 	// Set once the checkpoint has proved the entries.
 	head   merklelog.Checkpoint
@@ -44,8 +47,10 @@ type inclusion struct {
 	where Finding
 }
 
-// isWhole reports whether a checkpoint has proved that these are all the log's entries.
-func (s *segment) isWhole() bool { return s.signer != "" && s.entries == s.head.Size }
+// isWhole reports whether a checkpoint has proved that these are all the log's entries, as they were logged.
+func (s *segment) isWhole() bool {
+	return s.signer != "" && s.entries == s.head.Size && !s.hidesContent
+}
 
 // add takes the next entry. It returns what is wrong with its place, if anything.
 func (s *segment) add(log *Log, leaf tlog.Hash, where Finding) error {
@@ -53,8 +58,13 @@ func (s *segment) add(log *Log, leaf tlog.Hash, where Finding) error {
 	if s.last != nil {
 		next = s.last.Index + 1
 	}
+	if s.stray != nil && log.Index == s.stray.Index+1 && log.Index < next {
+		next = log.Index // two in a row show that it was the line before them that had strayed
+	}
+	s.stray = nil
 	err := s.checkPlace(log, next)
 	if log.Index < next { // go on from the entry before, so that one stray line is one fault
+		s.stray = log
 		s.unprovable = true
 		return err
 	}

@@ -74,6 +74,7 @@ type run struct {
 	now       int64
 	summary   Summary
 	callsRead int
+	hasDamage bool // some entry was altered, or cannot be read
 
 	calls, observations, records, citations spool.Spool
 	kept                                    []*Object // large objects, which are not spooled
@@ -95,6 +96,9 @@ type subject struct {
 	inPeriod                      bool      // its call or an observation lies in the period that was asked for
 	citedInPeriod                 bool      // a record that lies there cites it
 	edge, edgeDispatched          bool      // its call is shown only as an edge
+	lateInFormat1                 bool      // it has an entry of format 1 whose time is past the period
+	mayGoOn                       bool      // a later round may follow; worked out only for a period
+	damaged                       bool      // an entry that names it was altered, or cannot be read
 }
 
 // A subjectKey stands for an id of any length. Its seeds are random and secret, so ids cannot be made to collide.

@@ -19,6 +19,9 @@ func (rd *reader) checkWhole() {
 	switch {
 	case rd.broken:
 		rd.summary.Completeness = BrokenLog
+		if rd.hasDamage {
+			rd.note("nothing shows what an altered entry held: it may have been an observation that contradicts a call")
+		}
 	case rd.segments == nil:
 		rd.summary.Completeness = Loose
 		rd.summary.Unlogged = 0
@@ -38,12 +41,58 @@ func (rd *reader) checkWhole() {
 		rd.fallsShort("it is not shown that every entry of the period is here")
 	case rd.Period.IsZero():
 		rd.summary.Completeness = WholeLog
+	case rd.isPart() && rd.lacksEarlierRound():
+		rd.summary.Completeness = Extract
+		rd.fallsShort("a call of the period goes on from a round that is not here")
 	default:
 		rd.summary.Completeness = WholePeriod
+		rd.noteLimitsOfPeriod()
 	}
-	if rd.headersOnly > 0 && !rd.broken && !rd.Partial {
-		withheld := incomplete("the content of %s is withheld, and headers are only the gate's word", counted(rd.headersOnly, "entry"))
-		rd.summary.report(Finding{}, hinted(withheld, "ask for an export that was made without --withhold"))
+	if rd.headersOnly == 0 || rd.broken {
+		return
+	}
+	withheld := fmt.Sprintf("the content of %s is withheld, and headers are only the gate's word", counted(rd.headersOnly, "entry"))
+	if rd.Partial {
+		rd.note(withheld)
+		return
+	}
+	rd.summary.report(Finding{}, hinted(incomplete("%s", withheld), "ask for an export that was made without --withhold"))
+}
+
+func (rd *reader) note(text string) { rd.summary.Notes = append(rd.summary.Notes, text) }
+
+// isPart reports whether some log is not shown in full.
+func (rd *reader) isPart() bool {
+	return slices.ContainsFunc(rd.segments, func(s *segment) bool { return !s.isWhole() })
+}
+
+// lacksEarlierRound reports whether a later round in the period comes without all that led up to it.
+// Rounds that each pass alone can be contradicted together, and then no other period would find that.
+func (rd *reader) lacksEarlierRound() bool {
+	reached := map[uint32]bool{}
+	for round, id := range rd.firstRoundIDs {
+		for rd.subjects[round].calls > 0 && rd.subjects[round].mayGoOn {
+			id = NextRoundID(id)
+			round = rd.subjectOf[rd.keyOf(id)]
+			reached[round] = true
+		}
+	}
+	for i, s := range rd.subjects {
+		if s.inPeriod && s.firstRound != 0 && !reached[uint32(i)] {
+			return true
+		}
+	}
+	return false
+}
+
+// noteLimitsOfPeriod says what a whole period leaves open.
+func (rd *reader) noteLimitsOfPeriod() {
+	if rd.isPart() {
+		rd.note("a result that was logged outside the period could have been left out; the period in which it was logged shows it")
+	}
+	endsEarly := slices.ContainsFunc(rd.segments, func(s *segment) bool { return !s.coverage.past })
+	if endsEarly && !rd.Period.Until.IsZero() {
+		rd.note("no entry from after the period is shown, so more of it may have been logged after its checkpoint")
 	}
 }
 
@@ -51,8 +100,7 @@ func (rd *reader) checkWhole() {
 func (rd *reader) fallsShort(format string, args ...any) {
 	fault := incomplete(format, args...)
 	if rd.Partial {
-		rd.summary.Notes = append(rd.summary.Notes, fmt.Sprintf(format, args...)+
-			", so this cannot show that no call, contradicting observation or replay was left out")
+		rd.note(fmt.Sprintf(format, args...) + ", so this cannot show that no call, contradicting observation or replay was left out")
 		return
 	}
 	fault.Hint = "to check only what is shown, pass --partial"

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tallystick-project/tallystick/evidence"
 	"github.com/tallystick-project/tallystick/internal/sqlstore"
+	"github.com/tallystick-project/tallystick/jcs"
 )
 
 // ExportOptions say what an export leaves out.
@@ -39,7 +40,7 @@ func (l *Ledger) Export(ctx context.Context, w io.Writer, options ExportOptions)
 		e.fault = sqlstore.ErrPastCheckpoint
 	}
 	if options.Period.IsZero() {
-		err = e.writeRun(0, max(end, head.Size))
+		err = e.writeWhole(max(end, head.Size))
 	} else {
 		err = e.writePeriod()
 	}
@@ -86,12 +87,30 @@ type exporter struct {
 	hashes tlog.HashReader
 	out    *bufio.Writer
 	fault  error // the first that was found in the storage
+
+	policies map[jcs.Digest]int64 // where each was first seen in a run
 }
 
 func (l *Ledger) newExporter(ctx context.Context, w io.Writer, head sqlstore.Head, options ExportOptions) *exporter {
 	return &exporter{
 		Ledger: l, ExportOptions: options, ctx: ctx, head: head, hashes: l.db.Hashes(ctx), out: bufio.NewWriterSize(w, exportBuffer),
+		policies: map[jcs.Digest]int64{},
 	}
+}
+
+// writeWhole writes all the entries, and checks the index of policies against them.
+func (e *exporter) writeWhole(end int64) error {
+	if err := e.writeRun(0, end); err != nil {
+		return err
+	}
+	if e.head.Version == 1 {
+		return nil
+	}
+	indexed, err := e.db.Policies(e.ctx, end)
+	if err == nil && e.fault == nil && !maps.Equal(indexed, e.policies) {
+		e.fault = fmt.Errorf("%w: it misplaces the log's policies", errIndexDisagrees)
+	}
+	return err
 }
 
 // writeRun writes the entries from start to before end, with no proofs.
@@ -101,6 +120,9 @@ func (e *exporter) writeRun(start, end int64) error {
 		e.expect(next, row.Index)
 		next = row.Index + 1
 		e.fault = cmp.Or(e.fault, checkColumns(row))
+		if row.Kind == evidence.KindPolicy {
+			e.notePolicy(headerOf(row))
+		}
 		if !e.Withhold {
 			_, err := e.out.Write(appendLine(e.out.AvailableBuffer(), row))
 			return err
@@ -114,6 +136,12 @@ func (e *exporter) writeRun(start, end int64) error {
 	})
 	e.expect(next, end)
 	return err
+}
+
+func (e *exporter) notePolicy(header *evidence.Log) {
+	if _, seen := e.policies[header.Policy]; !seen {
+		e.policies[header.Policy] = header.Index
+	}
 }
 
 func (e *exporter) expect(want, got int64) {

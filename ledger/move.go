@@ -57,7 +57,7 @@ func (l *Ledger) Move(ctx context.Context, location string, store *trust.Store) 
 
 // copyLog builds each row afresh from its entry, and checks that together they give the signed root.
 func copyLog(ctx context.Context, dst, src *sqlstore.Tx, store *trust.Store) error {
-	signed, err := tree{}.advance(ctx, src.Reader, src.Head, store)
+	signed, err := openHead(src.Head, store)
 	if err != nil {
 		return err
 	}
@@ -103,7 +103,6 @@ func (t *tree) addCopy(row *sqlstore.Row) (sqlstore.Row, error) {
 	if err != nil {
 		return sqlstore.Row{}, err
 	}
-	leaf := o.Leaf()
 	o.Log.Index = t.edge.Size()
 	var copied sqlstore.Row
 	if o.Log.IsFormat1() {
@@ -111,10 +110,11 @@ func (t *tree) addCopy(row *sqlstore.Row) (sqlstore.Row, error) {
 		copied.Policy = slices.Clone(row.Policy)
 		copied.Object = o.AppendJSON(nil)
 	} else {
+		o.Log.Labels = o.Labels()
 		content := o
 		content.Log = nil
 		copied = newRow(o.Log, content.AppendJSON(nil))
 	}
-	copied.Hashes = t.addLeaf(leaf)
+	copied.Hashes = t.addLeaf(o.Leaf())
 	return copied, nil
 }

@@ -26,6 +26,9 @@ func (e *exporter) writePeriod() (err error) {
 	if err := e.selectAround(s); err != nil {
 		return err
 	}
+	if err := e.checkCovered(s); err != nil {
+		return err
+	}
 	if err := e.writeSelected(s, 0, s.start); err != nil {
 		return err
 	}
@@ -44,6 +47,19 @@ func (e *exporter) writePeriod() (err error) {
 		}
 	}
 	return e.writeSelected(s, s.end, e.head.Size)
+}
+
+// checkCovered refuses a period that needs a call of format 1 which no policy covers.
+// A verifier could not tell that from a policy that was left out.
+func (e *exporter) checkCovered(s *selection) error {
+	if s.format1Call == nil {
+		return nil
+	}
+	_, err := e.PolicyOf(e.ctx, s.format1Call)
+	if errors.Is(err, ErrNotFound) {
+		return ErrPeriodInFormat1
+	}
+	return err
 }
 
 // findRun returns the entries whose order time lies in the period.

@@ -126,6 +126,8 @@ func testMove(t *testing.T, fresh ledgertest.Place) {
 	e.Effects = []sqlstore.Effect{sqlstore.Memo{Key: "key", Value: []byte("value"), ExpiresAt: r.ExpiresAt.Unix()}.Add}
 	testkit.Check(t, w.Append(ctx, e))
 
+	export := string(ledgertest.Exported(t, w.Ledger, ledger.ExportOptions{}))
+
 	// A ledger that was edited stays where it is.
 	ledgertest.Edit(t, w.Ledger, `UPDATE tallystick_entries SET object = replace(object, 'secret', 'sacred')`)
 	ledgertest.WantErr(t, ledgertest.ErrOf(w.Move(ctx, to, ledgertest.Trusted)), ledger.ErrCorrupt)
@@ -140,7 +142,7 @@ func testMove(t *testing.T, fresh ledgertest.Place) {
 	ledgertest.WantErr(t, ledgertest.ErrOf(ledger.OpenWriter(ctx, from, ledgertest.GateKey, ledgertest.Trusted)), ledger.ErrMoved)
 
 	moved := ledgertest.NewWriter(t, to)
-	ledgertest.WantEqual(t, "export", string(ledgertest.Exported(t, moved.Ledger, ledger.ExportOptions{})), string(ledgertest.Exported(t, w.Ledger, ledger.ExportOptions{})))
+	ledgertest.WantEqual(t, "export", string(ledgertest.Exported(t, moved.Ledger, ledger.ExportOptions{})), export)
 	ledgertest.WantErr(t, moved.Append(ctx, ledgertest.Allowed("call-1")), ledger.ErrSpent)
 	ledgertest.WantEqual(t, "memo", string(testkit.Must(moved.Store().Memo(ctx, "key"))), "value")
 	ledgertest.WantEqual(t, "request", testkit.Must(ledgertest.QueueOf(moved.Ledger).Request(ctx, r.ID)).Digest, r.Digest)

@@ -90,7 +90,7 @@ func checkColumns(row *sqlstore.Row) error {
 		}
 		want := newFormat1Row(o)
 		agrees = row.Labels == want.Labels && row.Index == want.Index && row.Spends == want.Spends &&
-			row.Time == want.Time && row.Dispatched == want.Dispatched
+			row.Time == want.Time && row.Order == 0 && row.Dispatched == want.Dispatched
 	}
 	if !agrees {
 		return fmt.Errorf("%w: it misdescribes entry %d", errIndexDisagrees, row.Index)

@@ -18,6 +18,8 @@ type selection struct {
 	start, end int64 // a run of entries that is shown anyway
 	policies   map[jcs.Digest]bool
 	rounds     map[string]bool // ids whose later rounds have been looked for
+
+	format1Call *evidence.Log // one of those selected, if any is
 }
 
 // A showing says how much of an entry is written.
@@ -95,6 +97,9 @@ func (s *selection) addNeeds(ctx context.Context, n needs) error {
 		if !found {
 			break
 		}
+	}
+	if n.policyOf != nil && n.policyOf.IsFormat1() {
+		s.format1Call = n.policyOf
 	}
 	if n.policyOf == nil || s.policies[n.policyOf.Policy] {
 		return nil

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 
@@ -30,13 +31,11 @@ func (t tree) advance(ctx context.Context, r sqlstore.Reader, h sqlstore.Head, s
 	if t.note != "" && h.Checkpoint == t.note && h.Size == t.Size {
 		return t, nil
 	}
-	next, _, err := merklelog.OpenCheckpoint(h.Checkpoint, store)
-	switch {
-	case err != nil:
-		return tree{}, fmt.Errorf("%w: %w", ErrUntrusted, err)
-	case next.Size != h.Size:
-		return tree{}, fmt.Errorf("%w: it claims %d entries, and its checkpoint %d", ErrCorrupt, h.Size, next.Size)
-	case t.note != "" && next.Origin != t.Origin:
+	next, err := openHead(h, store)
+	if err != nil {
+		return tree{}, err
+	}
+	if t.note != "" && next.Origin != t.Origin {
 		return tree{}, fmt.Errorf("%w: another log has taken its place", ErrCorrupt)
 	}
 	hashes := r.Hashes(ctx)
@@ -45,22 +44,45 @@ func (t tree) advance(ctx context.Context, r sqlstore.Reader, h sqlstore.Head, s
 	}
 	advanced := tree{Checkpoint: next, note: h.Checkpoint}
 	if next.Size > 0 {
-		// The next entry's order time follows from the last one's, so that entry is hashed afresh.
-		last, err := readEntry(ctx, r, next.Size-1)
-		if err != nil {
-			return tree{}, err
-		}
 		if advanced.edge, err = merklelog.LoadFrontier(next.Size-1, hashes); err != nil {
 			return tree{}, err
 		}
-		advanced.edge.Append(last.Leaf())
-		advanced.order = last.Log.Order
-		advanced.endsInFormat1 = last.Log.IsFormat1()
+		if err := r.VisitIndex(ctx, next.Size-1, advanced.addStored); err != nil {
+			return tree{}, err
+		}
 	}
 	if advanced.edge.Root() != next.Root {
-		return tree{}, fmt.Errorf("%w: its hashes or its last entry do not match its checkpoint", ErrCorrupt)
+		return tree{}, errLastEntry
 	}
 	return advanced, nil
+}
+
+var errLastEntry = fmt.Errorf("%w: its hashes or its last entry do not match its checkpoint", ErrCorrupt)
+
+// addStored appends the last entry. It is hashed afresh, since the next entry's order time follows from it.
+func (t *tree) addStored(row *sqlstore.Row) error {
+	last, err := parseRow(row)
+	if err != nil {
+		return err
+	}
+	t.order = last.Log.Order
+	t.endsInFormat1 = last.Log.IsFormat1()
+	if !bytes.Equal(t.addLeaf(last.Leaf()), row.Hashes) {
+		return errLastEntry
+	}
+	return nil
+}
+
+// openHead returns a stored head's checkpoint, if a trusted executor signed it.
+func openHead(h sqlstore.Head, store *trust.Store) (merklelog.Checkpoint, error) {
+	c, _, err := merklelog.OpenCheckpoint(h.Checkpoint, store)
+	if err != nil {
+		return c, fmt.Errorf("%w: %w", ErrUntrusted, err)
+	}
+	if c.Size != h.Size {
+		return c, fmt.Errorf("%w: it claims %d entries, and its checkpoint %d", ErrCorrupt, h.Size, c.Size)
+	}
+	return c, nil
 }
 
 // add completes a draft's header, appends it, and returns its row.

@@ -19,15 +19,26 @@ import (
 	"github.com/tallystick-project/tallystick/internal/testkit/ledgertest"
 	"github.com/tallystick-project/tallystick/jcs"
 	"github.com/tallystick-project/tallystick/ledger"
+	"github.com/tallystick-project/tallystick/policy"
 )
 
 // sample logs two calls that ran, their observations, a blocked call and a record.
-func sample(t *testing.T, location string) *ledger.Writer {
+func sample(t *testing.T, location string) *ledger.Writer { return sampleUnder(t, location, nil) }
+
+func sampleUnder(t *testing.T, location string, rules *policy.Policy) *ledger.Writer {
 	w := ledgertest.NewWriter(t, location)
-	ledgertest.Fill(t, w, 2)
-	testkit.Check(t, w.Append(t.Context(), ledgertest.Decided(ledgertest.Unsigned("delete_file", "secret"), "blocked", bridge.Deny, ledgertest.Then)))
+	for _, id := range []string{"call-0", "call-1"} {
+		testkit.Check(t, w.Append(t.Context(), under(rules, ledgertest.Allowed(id)), ledgertest.Observed(id)))
+	}
+	blocked := ledgertest.Decided(ledgertest.Unsigned("delete_file", "secret"), "blocked", bridge.Deny, ledgertest.Then)
+	testkit.Check(t, w.Append(t.Context(), under(rules, blocked)))
 	ledgertest.Seal(t, w, "call-0", "call-1")
 	return w
+}
+
+func under(rules *policy.Policy, call ledger.Entry) ledger.Entry {
+	call.Policy = rules
+	return call
 }
 
 func testTampering(t *testing.T, fresh ledgertest.Place) {
@@ -35,7 +46,11 @@ func testTampering(t *testing.T, fresh ledgertest.Place) {
 	log := ledgertest.Objects(t, ledgertest.Exported(t, w.Ledger, ledger.ExportOptions{}))
 	last := len(log) - 1
 	forged := ledgertest.Allowed("forged").Object
-	forged.Log = &evidence.Log{Time: ledgertest.Then, Dispatched: true}
+	forged.Log, _ = forged.NewLog()
+	forged.Log.Time = ledgertest.Then
+	forged.Log.Order = ledgertest.Then
+	forged.Log.Dispatched = true
+	forged.Log.Leaf = forged.Leaf()
 
 	// Each tampering is tried as it is, and with the indexes mended to hide it.
 	check := func(name string, tampered []evidence.Object, plain, mended bridge.Reason) {
@@ -46,13 +61,14 @@ func testTampering(t *testing.T, fresh ledgertest.Place) {
 			var export []byte
 			for i, o := range tampered {
 				if renumber == 1 && o.Log != nil {
-					o.Log = &evidence.Log{Index: int64(i), Time: o.Log.Time, Dispatched: o.Log.Dispatched}
+					o.Log = new(*o.Log)
+					o.Log.Index = int64(i)
 				}
 				export = append(o.AppendJSON(export), '\n')
 			}
 			_, s := ledgertest.Verify(t, v, export)
 			named := slices.ContainsFunc(s.Problems, func(p evidence.Problem) bool { return p.Reason == want })
-			if s.Exit != evidence.ExitInvalid || s.Completeness != evidence.BrokenLog || s.Verified+s.Blocked > 0 || !named {
+			if s.Exit != evidence.ExitInvalid || s.Completeness != evidence.BrokenLog || s.Unproved != s.Calls || !named {
 				t.Errorf("%s (renumbered: %d): want %s, got %+v", name, renumber, want, s)
 			}
 		}
@@ -75,6 +91,7 @@ func testTampering(t *testing.T, fresh ledgertest.Place) {
 			}
 		}
 		for n, o := range edits(log[i]) {
+			o.Log.Leaf = o.Leaf() // or the edit would be traced to its entry, and the others stay proved
 			check(name(fmt.Sprint("edit ", n, " of")), slices.Replace(slices.Clone(log), i, i+1, o), evidence.LogRootMismatch, "")
 		}
 	}
@@ -83,8 +100,10 @@ func testTampering(t *testing.T, fresh ledgertest.Place) {
 // edits returns an entry with each of its parts changed in turn.
 func edits(o evidence.Object) []evidence.Object {
 	later, flipped := o, o
-	later.Log = &evidence.Log{Index: o.Log.Index, Time: o.Log.Time + 1, Dispatched: o.Log.Dispatched}
-	flipped.Log = &evidence.Log{Index: o.Log.Index, Time: o.Log.Time, Dispatched: !o.Log.Dispatched}
+	later.Log = new(*o.Log)
+	later.Log.Time++
+	flipped.Log = new(*o.Log)
+	flipped.Log.Dispatched = !o.Log.Dispatched
 	all := []evidence.Object{later, flipped}
 	whole := testkit.Must(jcs.Parse(o.AppendJSON(nil)))
 	for name := range whole.Members() {
@@ -103,6 +122,8 @@ func testExtract(t *testing.T, fresh ledgertest.Place) {
 		var out bytes.Buffer
 		testkit.Check(t, w.Extract(ctx, &out, ledger.ExportOptions{}, id))
 		_, s := ledgertest.Verify(t, &evidence.Verifier{Trust: ledgertest.Trusted}, out.Bytes())
+		ledgertest.WantEqual(t, "refused as incomplete", s.Exit == evidence.ExitNotEstablished, n > 0)
+		_, s = ledgertest.Verify(t, &evidence.Verifier{Trust: ledgertest.Trusted, Partial: true}, out.Bytes())
 		if s.Exit != evidence.ExitPassed || s.Verified != 1 || (s.Completeness == evidence.Extract) != (n > 0) {
 			t.Fatalf("entry %d: got %+v", n, s)
 		}
@@ -166,8 +187,9 @@ var addFixture = flag.Bool("add-fixture", false, "write the fixtures of a new sc
 
 // TestFixtures opens a ledger of every schema there has been. Never rewrite one.
 func TestFixtures(t *testing.T) {
+	rules := testkit.Must(policy.Parse("policy", []byte("default: deny\nrules:\n  - {tool: write_file, impact: write, decision: allow}\n")))
 	if name := fmt.Sprint("testdata/v", sqlstore.Version); *addFixture {
-		w := sample(t, ledgertest.NewFile(t))
+		w := sampleUnder(t, ledgertest.NewFile(t), rules)
 		ledgertest.Edit(t, w.Ledger, `VACUUM INTO $1`, name+".db") // fails if it exists
 		testkit.Check(t, os.WriteFile(name+".jsonl", ledgertest.Exported(t, w.Ledger, ledger.ExportOptions{}), 0o644))
 		testkit.Check(t, os.WriteFile("testdata/trust.json", append(testkit.Must(json.Marshal(ledgertest.Trusted, jsontext.WithIndent("  "))), '\n'), 0o644))
@@ -180,10 +202,12 @@ func TestFixtures(t *testing.T) {
 		if s.Exit != evidence.ExitPassed || s.Completeness != evidence.WholeLog || s.Verified != 2 || s.Blocked != 1 || s.Records != 1 {
 			t.Fatalf("%s.jsonl: got %+v", name, s)
 		}
+		ledgertest.WantEqual(t, "logged policies", s.PolicyCount, min(version-1, 1))
 		w := ledgertest.NewWriter(t, path)
 		ledgertest.WantEqual(t, "export", string(ledgertest.Exported(t, w.Ledger, ledger.ExportOptions{})), string(export))
-		ledgertest.WantErr(t, w.Append(t.Context(), ledgertest.Allowed("call-0")), ledger.ErrSpent)
-		testkit.Check(t, w.Append(t.Context(), ledgertest.Allowed("new")))
+		ledgertest.WantErr(t, w.Append(t.Context(), under(rules, ledgertest.Allowed("call-0"))), ledger.ErrSpent)
+		testkit.Check(t, w.Append(t.Context(), under(rules, ledgertest.Allowed("new"))))
+		ledgertest.WantErr(t, w.Append(t.Context(), ledgertest.Allowed("no policy")), ledger.ErrNoPolicy)
 		ledgertest.WantWhole(t, w.Ledger)
 	}
 }

@@ -26,7 +26,7 @@ type Writer struct {
 	*Ledger
 	keys         atomic.Pointer[keys]
 	origin       string
-	foundFormat1 bool // when it was opened
+	foundFormat1 bool // its schema or its last entry, when it was opened
 
 	mu      sync.Mutex
 	waiting []*job
@@ -93,7 +93,7 @@ func (w *Writer) load(ctx context.Context) error {
 	}
 	w.tree, err = w.tree.advance(ctx, w.db.Reader, head, k.store)
 	w.origin = w.tree.Origin
-	w.foundFormat1 = w.tree.endsInFormat1
+	w.foundFormat1 = head.Version == 1 || w.tree.endsInFormat1
 	return err
 }
 

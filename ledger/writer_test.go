@@ -199,7 +199,10 @@ func testEditedHead(t *testing.T, fresh ledgertest.Place) {
 		`UPDATE tallystick_head SET checkpoint = replace(checkpoint, 'tally', 'sally')`:                              ledger.ErrUntrusted,
 		`DELETE FROM tallystick_entries WHERE idx = 5`:                                                               ledger.ErrCorrupt,
 		`UPDATE tallystick_entries SET hashes = (SELECT hashes FROM tallystick_entries WHERE idx = 1) WHERE idx = 5`: ledger.ErrCorrupt,
-		`INSERT INTO tallystick_entries SELECT 6, 'x', 1, time, dispatched, '', '', '', policy, hashes, object FROM tallystick_entries WHERE idx = 0`: ledger.ErrCorrupt,
+		`UPDATE tallystick_entries SET object = replace(object, 'succeeded', 'failed') WHERE idx = 5`:                ledger.ErrCorrupt,
+		`UPDATE tallystick_entries SET order_time = order_time - 1 WHERE idx = 5`:                                    ledger.ErrCorrupt,
+		`INSERT INTO tallystick_entries SELECT 6, 'x', 1, time, dispatched, '', '', '', policy, hashes, object,
+			kind, order_time, impact, signers, executor, salt FROM tallystick_entries WHERE idx = 0`: ledger.ErrCorrupt,
 	} {
 		location := fresh(t)
 		w := ledgertest.NewWriter(t, location)
@@ -213,7 +216,8 @@ func testEditedHead(t *testing.T, fresh ledgertest.Place) {
 // An edit away from the tree's edge does not stop a writer, but is never signed over.
 func testEditedEntries(t *testing.T, fresh ledgertest.Place) {
 	for _, statement := range []string{
-		`UPDATE tallystick_entries SET object = replace(object, '"dispatched":true', '"dispatched":false') WHERE idx = 2`,
+		`UPDATE tallystick_entries SET dispatched = false WHERE idx = 2`,
+		`UPDATE tallystick_entries SET object = replace(object, 'secret', 'sacred') WHERE idx = 2`,
 		`DELETE FROM tallystick_entries WHERE idx = 2`,
 		`UPDATE tallystick_entries SET id = 'other' WHERE id = 'call-1'`, // unspends it
 	} {
@@ -224,9 +228,9 @@ func testEditedEntries(t *testing.T, fresh ledgertest.Place) {
 		if w.Append(t.Context(), ledgertest.Allowed("call-1")) != nil {
 			testkit.Check(t, w.Append(t.Context(), ledgertest.Allowed("another")))
 		}
-		if _, summary := ledgertest.Verify(t, &evidence.Verifier{Trust: ledgertest.Trusted}, ledgertest.Exported(t, w.Ledger, ledger.ExportOptions{})); summary.Exit == 0 {
-			t.Errorf("the log verifies after %s", statement)
-		}
+		_, summary := ledgertest.VerifyLedger(t, &evidence.Verifier{Trust: ledgertest.Trusted}, w.Ledger)
+		ledgertest.WantEqual(t, statement, summary.Completeness, evidence.BrokenLog)
+		testkit.Check(t, w.Close())
 	}
 }
 

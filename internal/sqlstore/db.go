@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -124,7 +125,7 @@ func Connect(location string) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	db.Reader = Reader{lookup: db.lookupInPool, stream: db.streamFromPool}
+	db.Reader = Reader{lookup: db.lookupInPool, stream: db.streamFromPool, migrated: new(atomic.Bool)}
 	db.pool = openPool(db.dialect)
 	db.pool.SetMaxOpenConns(maxConnections)
 	db.pool.SetMaxIdleConns(maxConnections)
@@ -157,6 +158,8 @@ type Reader struct {
 	lookup queryFunc
 	// stream is for a query that takes as long as the log is large, or its consumer slow.
 	stream queryFunc
+	// migrated is true once the schema is known to have the columns of format 2.
+	migrated *atomic.Bool
 }
 
 // A queryFunc calls each for every row of a query.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -41,42 +42,58 @@ func (tx *Tx) Insert(ctx context.Context, rows []Row) error {
 		if row.Kind != evidence.KindPolicy {
 			continue
 		}
-		if _, err := tx.exec(ctx, `INSERT INTO tallystick_policies VALUES ($1, $2)`, row.Index, row.Policy); err != nil {
+		// Of two policies with one digest, the first counts.
+		const insert = `INSERT INTO tallystick_policies VALUES ($1, $2) ON CONFLICT (digest) DO NOTHING`
+		if _, err := tx.exec(ctx, insert, row.Index, row.Policy); err != nil {
 			return err
 		}
 	}
 	return tx.db.dialect.insert(ctx, tx, rows)
 }
 
-// selectRows takes whichever columns there are, so that schema 1 is read as it is, even while another process migrates it.
-const selectRows = `SELECT * FROM tallystick_entries `
+// The columns are named, since PostgreSQL refuses a prepared SELECT * once its table has gained some.
+const (
+	columnsOfSchema1 = `idx, id, spends, time, dispatched, decision, tool, server, policy, hashes, object`
+	selectInSchema1  = `SELECT ` + columnsOfSchema1 + `, (SELECT version FROM tallystick_head) FROM tallystick_entries `
+	selectInSchema2  = `SELECT ` + columnsOfSchema1 + `, kind, order_time, impact, signers, executor, salt FROM tallystick_entries `
+)
 
-// scanRows returns a function that gives visit each row of selectRows. A row lasts until visit returns.
-func scanRows(visit func(*Row) error) func(*sql.Rows) error {
+var errMigrated = errors.New("the ledger has been migrated")
+
+// visitRows gives visit each row that meets a condition. A row lasts until visit returns.
+// It reads schema 1 as it is, and notices if another process has migrated it.
+func (r Reader) visitRows(ctx context.Context, query queryFunc, where string, args []any, visit func(*Row) error) error {
 	var row Row
 	var id sql.NullString
 	var spends sql.NullInt64
-	var into []any
-	return func(rows *sql.Rows) error {
-		if into == nil {
-			columns, err := rows.Columns()
-			if err != nil {
-				return err
-			}
-			into = []any{
-				&row.Index, &id, &spends, &row.Time, &row.Dispatched, (*string)(&row.Decision), &row.Tool, &row.Server,
-				(*sql.RawBytes)(&row.Policy), (*sql.RawBytes)(&row.Hashes), (*sql.RawBytes)(&row.Object),
-				(*string)(&row.Kind), &row.Order, &row.Impact, &row.Signers, &row.Executor, (*sql.RawBytes)(&row.Salt),
-			}
-			into = into[:min(len(columns), len(into))]
-		}
-		if err := rows.Scan(into...); err != nil {
-			return fmt.Errorf("%w: a row cannot be read: %w", ErrCorrupt, err)
-		}
-		row.ID = id.String
-		row.Spends = spends.Int64
-		return visit(&row)
+	var version int
+	common := []any{
+		&row.Index, &id, &spends, &row.Time, &row.Dispatched, (*string)(&row.Decision), &row.Tool, &row.Server,
+		(*sql.RawBytes)(&row.Policy), (*sql.RawBytes)(&row.Hashes), (*sql.RawBytes)(&row.Object),
 	}
+	scanWith := func(others ...any) func(*sql.Rows) error {
+		into := slices.Concat(common, others)
+		return func(rows *sql.Rows) error {
+			if err := rows.Scan(into...); err != nil {
+				return fmt.Errorf("%w: a row cannot be read: %w", ErrCorrupt, err)
+			}
+			if version > 1 { // which the first row shows, so none has been visited
+				return errMigrated
+			}
+			row.ID = id.String
+			row.Spends = spends.Int64
+			return visit(&row)
+		}
+	}
+	if !r.migrated.Load() {
+		if err := query(ctx, selectInSchema1+where, args, scanWith(&version)); !errors.Is(err, errMigrated) {
+			return err
+		}
+		r.migrated.Store(true)
+		version = 0
+	}
+	return query(ctx, selectInSchema2+where, args,
+		scanWith((*string)(&row.Kind), &row.Order, &row.Impact, &row.Signers, &row.Executor, (*sql.RawBytes)(&row.Salt)))
 }
 
 // Scan visits the entries from start to before end, in order. A row lasts until visit returns.
@@ -88,12 +105,11 @@ func (r Reader) Scan(ctx context.Context, start, end int64, visit func(*Row) err
 	}
 	for count := page; count == page; {
 		count = 0
-		err := r.stream(ctx, selectRows+`WHERE idx >= $1 AND idx < $2 ORDER BY idx LIMIT $3`, []any{start, end, page},
-			scanRows(func(row *Row) error {
-				count++
-				start = row.Index + 1
-				return visit(row)
-			}))
+		err := r.visitRows(ctx, r.stream, `WHERE idx >= $1 AND idx < $2 ORDER BY idx LIMIT $3`, []any{start, end, page}, func(row *Row) error {
+			count++
+			start = row.Index + 1
+			return visit(row)
+		})
 		if err != nil {
 			return err
 		}
@@ -106,16 +122,16 @@ func (r Reader) VisitID(ctx context.Context, id string, visit func(*Row) error) 
 	if id == "" || evidence.Label(id, evidence.MaxLabel) != id {
 		return nil
 	}
-	return r.lookup(ctx, selectRows+`WHERE id = $1`, []any{id}, scanRows(visit))
+	return r.visitRows(ctx, r.lookup, `WHERE id = $1`, []any{id}, visit)
 }
 
 // VisitIndex is like [Reader.Scan] for one entry, which must be there.
 func (r Reader) VisitIndex(ctx context.Context, index int64, visit func(*Row) error) error {
 	missing := fmt.Errorf("%w: entry %d is missing", ErrCorrupt, index)
-	err := r.lookup(ctx, selectRows+`WHERE idx = $1`, []any{index}, scanRows(func(row *Row) error {
+	err := r.visitRows(ctx, r.lookup, `WHERE idx = $1`, []any{index}, func(row *Row) error {
 		missing = nil
 		return visit(row)
-	}))
+	})
 	return cmp.Or(err, missing)
 }
 
@@ -143,6 +159,21 @@ func (r Reader) PolicyIndexes(ctx context.Context) ([]int64, error) {
 func (r Reader) PolicyIndex(ctx context.Context, digest jcs.Digest) (index int64, err error) {
 	err = r.one(ctx, ErrNotFound, `SELECT idx FROM tallystick_policies WHERE digest = $1`, []any{digest[:]}, &index)
 	return index, err
+}
+
+// Policies returns where each policy is that stands before end. It needs schema 2.
+func (r Reader) Policies(ctx context.Context, end int64) (map[jcs.Digest]int64, error) {
+	policies := map[jcs.Digest]int64{}
+	err := r.stream(ctx, `SELECT idx, digest FROM tallystick_policies WHERE idx < $1`, []any{end}, func(rows *sql.Rows) error {
+		var index int64
+		var digest []byte
+		if err := rows.Scan(&index, &digest); err != nil || len(digest) != len(jcs.Digest{}) {
+			return fmt.Errorf("%w: its index of policies cannot be read", ErrCorrupt)
+		}
+		policies[jcs.Digest(digest)] = index
+		return nil
+	})
+	return policies, err
 }
 
 func (r Reader) indexes(ctx context.Context, query string, args ...any) (indexes []int64, err error) {

@@ -5,6 +5,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"github.com/tallystick-project/tallystick/internal/testkit/ledgertest"
 	"github.com/tallystick-project/tallystick/internal/testkit/pgtest"
 	"github.com/tallystick-project/tallystick/ledger"
+	"github.com/tallystick-project/tallystick/policy"
 )
 
 var errInjected = errors.New("injected fault")
@@ -84,7 +86,8 @@ func (s faultyStmt) QueryContext(ctx context.Context, args []driver.NamedValue) 
 
 func TestFaults(t *testing.T) {
 	ledgertest.OnBoth(t, map[string]func(*testing.T, ledgertest.Place){
-		"StorageFaults": testStorageFaults,
+		"StorageFaults":   testStorageFaults,
+		"MigrationFaults": testMigrationFaults,
 	})
 }
 
@@ -147,6 +150,37 @@ func survive(t *testing.T, location string) error {
 	}
 	ledgertest.WantWhole(t, other.Ledger)
 	return err
+}
+
+// testMigrationFaults fails each operation of a migration in turn. It must leave all of it or none.
+func testMigrationFaults(t *testing.T, fresh ledgertest.Place) {
+	ctx := t.Context()
+	rules := testkit.Must(policy.Parse("policy", []byte("default: deny")))
+	for _, after := range []bool{false, true} {
+		location := fresh(t)
+		ledgertest.WriteFormat1(t, location, slices.Values([]ledger.Entry{ledgertest.Allowed("old")}))
+		f := &faulty{after: after}
+		testkit.Check(t, sqlstore.WrapNextConnector(location, func(c driver.Connector) driver.Connector {
+			f.Connector = c
+			return f
+		}))
+		w, reader := ledgertest.NewWriter(t, location), ledgertest.NewReader(t, location)
+		failures := 0
+		for n := int64(1); f.countdown.Load() <= 0; n++ {
+			f.countdown.Store(n)
+			err := w.Migrate(ctx, rules)
+			if err != nil {
+				ledgertest.WantErr(t, err, errInjected)
+				failures++
+			}
+			version := testkit.Must(reader.Store().StoredVersion(ctx))
+			ledgertest.WantEqual(t, "entries, of which the second is the policy", testkit.Must(reader.Head(ctx)).Size, int64(version))
+			ledgertest.WantEqual(t, "migrated, or said not to be", version == 2 || err != nil, true)
+			ledgertest.WantWhole(t, reader)
+		}
+		ledgertest.WantEqual(t, "some failed", failures > 0, true)
+		ledgertest.WantEqual(t, "policies", len(testkit.Must(reader.Policies(ctx))), 1)
+	}
 }
 
 func TestDiskFull(t *testing.T) {

@@ -25,6 +25,7 @@ func (r Reader) readHead(ctx context.Context, lock string) (Head, error) {
 	var h Head
 	err := r.one(ctx, errNoHead, `SELECT version, size, checkpoint, sealed, queue, answers, moved FROM tallystick_head`+lock, nil,
 		&h.Version, &h.Size, &h.Checkpoint, &h.Sealed, &h.Queue, &h.Answers, &h.Moved)
+	r.migrated.Store(h.Version > 1) // in a transaction this also forgets a migration that was rolled back
 	switch {
 	case err == nil && h.Version < 1:
 		return h, errNoHead
@@ -39,6 +40,7 @@ func (r Reader) readHead(ctx context.Context, lock string) (Head, error) {
 func (db *DB) Snapshot(ctx context.Context) (h Head, end int64, err error) {
 	const query = `SELECT version, size, checkpoint, moved, (SELECT coalesce(max(idx), -1) + 1 FROM tallystick_entries) FROM tallystick_head`
 	err = db.one(ctx, errNoHead, query, nil, &h.Version, &h.Size, &h.Checkpoint, &h.Moved, &end)
+	db.migrated.Store(h.Version > 1)
 	return h, end, err
 }
 

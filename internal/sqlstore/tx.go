@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"sync/atomic"
 )
 
 // A Tx is a write transaction, which excludes every other writer. It lasts until the function that it was given to returns.
@@ -92,7 +93,7 @@ func (db *DB) begin(ctx context.Context) (err error) {
 			return err
 		}
 		db.tx = &Tx{db: db, conn: conn, statements: map[string]*sql.Stmt{}}
-		db.tx.Reader = Reader{lookup: db.tx.query, stream: db.tx.query}
+		db.tx.Reader = Reader{lookup: db.tx.query, stream: db.tx.query, migrated: new(atomic.Bool)}
 		if _, err := db.tx.exec(ctx, db.phrases.setup); err != nil {
 			return err
 		}

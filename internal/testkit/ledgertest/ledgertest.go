@@ -104,11 +104,19 @@ func NewReader(t testing.TB, location string) *ledger.Ledger {
 // locations has the place of each ledger that NewWriter opened, with its password.
 var locations sync.Map
 
+// LocationOf returns where a writer's ledger is.
+func LocationOf(l *ledger.Ledger) string {
+	location, _ := locations.Load(l)
+	return location.(string)
+}
+
 // Connect opens a writer's database as another program would.
-func Connect(t testing.TB, l *ledger.Ledger) *sql.DB {
+func Connect(t testing.TB, l *ledger.Ledger) *sql.DB { return ConnectTo(t, LocationOf(l)) }
+
+// ConnectTo is like [Connect] for any location.
+func ConnectTo(t testing.TB, location string) *sql.DB {
 	t.Helper()
-	stored, _ := locations.Load(l)
-	driver, source := "pgx", stored.(string)
+	driver, source := "pgx", location
 	if !sqlstore.IsPostgres(source) {
 		driver = "sqlite"
 		source = (&url.URL{Scheme: "file", Path: filepath.ToSlash(source), RawQuery: "_pragma=busy_timeout(10000)"}).String()
@@ -198,14 +206,24 @@ func Verify(t testing.TB, v *evidence.Verifier, export []byte) (results []*evide
 	return results, summary
 }
 
-// WantWhole requires that the ledger verifies, and returns the ids of its calls.
-func WantWhole(t testing.TB, l *ledger.Ledger) (ids []string) {
+// VerifyLedger is like [Verify] for a ledger.
+func VerifyLedger(t testing.TB, v *evidence.Verifier, l *ledger.Ledger) (results []*evidence.Result, summary *evidence.Summary) {
 	t.Helper()
-	summary, err := l.Verify(t.Context(), &evidence.Verifier{Trust: Trusted}, func(r *evidence.Result) error {
-		ids = append(ids, r.ID)
+	summary, err := l.Verify(t.Context(), v, func(r *evidence.Result) error {
+		results = append(results, r)
 		return nil
 	})
 	testkit.Check(t, err)
+	return results, summary
+}
+
+// WantWhole requires that the ledger verifies, and returns the ids of its calls.
+func WantWhole(t testing.TB, l *ledger.Ledger) (ids []string) {
+	t.Helper()
+	results, summary := VerifyLedger(t, &evidence.Verifier{Trust: Trusted}, l)
+	for _, r := range results {
+		ids = append(ids, r.ID)
+	}
 	if summary.Exit != evidence.ExitPassed || summary.Completeness != evidence.WholeLog {
 		t.Fatalf("the ledger does not verify: %+v", summary)
 	}
