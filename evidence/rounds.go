@@ -50,13 +50,15 @@ func (r *round) askedForInput() bool {
 // That is its first look at the first round. But others may use the target while the call waits for an answer.
 // If they did before the call had changed anything, the call is judged from the round after. If they did
 // later, what changed cannot be put down to the call.
+//
+// If it missed an earlier round, the state is absent, and only a predicate that does not read it can be decided.
 func stateBefore(rounds []round, last *Observation) (jcs.Value, error) {
 	before := last.SeenBefore
 	var interrupted bool
 	for i := len(rounds) - 1; i > 0 && !before.IsZero() && rounds[i].continues(&rounds[i-1]); i-- {
 		earlier := rounds[i-1].lookBy(last.Observer)
 		if earlier == nil {
-			return jcs.Value{}, errors.New("an earlier round of the call was not observed")
+			return jcs.Value{}, nil
 		}
 		interrupted = interrupted || !earlier.SeenAfter.Equal(before)
 		if !interrupted {
