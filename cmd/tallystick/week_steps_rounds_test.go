@@ -84,6 +84,16 @@ func betweenRounds(happens func(w *weekWorld, tool string)) func(*weekWorld) {
 	}
 }
 
+// expectIsAddedBetweenRounds can be judged, although nobody looked at the first round: it reads only the last look.
+func expectIsAddedBetweenRounds(tool weekTool) func(*weekWorld) {
+	return func(w *weekWorld) {
+		c := w.newCall(func(r weekRule) bool { return r.mayRun() && r.lookedAt == "" }, weekGatewayDoors...)
+		w.runToQuestion(c, writesNothing)
+		w.editRule(c.rule.tool, addExpect)
+		w.carryOut(w.newRound(c), tool, "succeeded")
+	}
+}
+
 func (w *weekWorld) restartWithNewKey(string) {
 	w.mustRun("key", "rotate", "gate")
 	w.stopGates()

@@ -52,6 +52,7 @@ var weekSteps = []weekStep{
 	{"a tool asks and then fails honestly", 1, 0, (*weekWorld).toolAsksAndFails},
 	{"a question is left unanswered", 3, 0, leaveQuestion(writesNothing)},
 	{"an earlier question is answered", 3, 0, (*weekWorld).answerEarlierQuestion},
+	{"an expect is added between an honest tool's rounds", 1, 0, expectIsAddedBetweenRounds(writesWhatWasAsked)},
 	{"the gate's key is rotated between two rounds", 1, 0, betweenRounds((*weekWorld).restartWithNewKey)},
 
 	{"the policy is edited", 4, 0, (*weekWorld).editAnyRule},
@@ -91,6 +92,7 @@ var weekSteps = []weekStep{
 	{"a tool fails half way", 1, 4, (*weekWorld).toolFailsHalfWay},
 	{"a tool asks and then lies", 2, 4, (*weekWorld).toolAsksAndLies},
 	{"a tool asks and then fails half way", 1, 4, (*weekWorld).toolAsksAndFailsHalfWay},
+	{"an expect is added between a liar's rounds", 1, 4, expectIsAddedBetweenRounds(writesNothing)},
 	{"a caught liar's tool is denied", 1, 4, editAfterCall(denyTool, weekRule.checked, writesNothing)},
 	{"a caught liar's expect is deleted", 1, 4, editAfterCall(deleteExpect, weekRule.checked, writesNothing)},
 	{"the policy is edited while lying tools run", 2, 4, editWhileToolsRun(writesNothing)},

@@ -138,7 +138,8 @@ func (c *weekCall) expectedVerdict() string {
 		return c.next.expectedVerdict()
 	}
 	ran := len(c.ranWith) > 0
-	unchanged := c.rounds()[0].before == c.after
+	first := c.rounds()[0]
+	unchanged := first.seen() && first.before == c.after
 	switch {
 	case c.denied && ran:
 		return "denied"
@@ -150,7 +151,7 @@ func (c *weekCall) expectedVerdict() string {
 		return "failed"
 	case !c.rule.checked():
 		return "unchecked"
-	case !c.seenThroughout():
+	case !c.seen():
 		return "not-established"
 	case unchanged && (c.reported == "failed" || c.asked):
 		return "failed"
@@ -163,13 +164,8 @@ func (c *weekCall) expectedVerdict() string {
 	}
 }
 
-// seenThroughout reports whether someone who counts looked before and after each round.
-func (c *weekCall) seenThroughout() bool {
-	return !slices.ContainsFunc(c.rounds(), func(round *weekCall) bool {
-		unseen := round.rule.lookedAt == "" || round.observerDown || round.reported == ""
-		return unseen && !round.denied
-	})
-}
+// seen reports whether someone who counts looked before and after this round.
+func (c *weekCall) seen() bool { return c.rule.lookedAt != "" && !c.observerDown && c.reported != "" }
 
 // effectThere reports whether the file went as the rule expects, from before the first round to after this one.
 func (c *weekCall) effectThere() bool {
