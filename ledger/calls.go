@@ -115,7 +115,13 @@ func (l *Ledger) matches(ctx context.Context, f Filter, start, end int64) (calls
 // mentions tells a real match from one in a signature, a digest or the format's own words.
 func mentions(o evidence.Object, text string) bool {
 	text = strings.ToLower(text)
-	for _, part := range []string{o.AuthorizationID(), o.ToolCall.String(), o.Declaration.String()} {
+	toolCall, declaration := o.ToolCall, o.Declaration
+	if o.Call().Origin != "" {
+		var none jcs.Value
+		toolCall = toolCall.With("spelling", none)
+		declaration = declaration.With("log", none).With("policy", none)
+	}
+	for _, part := range []string{o.AuthorizationID(), toolCall.String(), declaration.String()} {
 		if strings.Contains(strings.ToLower(part), text) {
 			return true
 		}
