@@ -135,13 +135,14 @@ func (rd *reader) classify(item spool.Item) classified {
 	} else if err != nil && c.kind != KindCall {
 		c.kind = ""
 	}
-	if c.kind == KindCall {
+	switch c.kind {
+	case KindCall:
 		call := o.Call()
 		c.id = call.ID
 		c.continues = call.Continues
 		c.gateMade = call.Origin != ""
 		c.mayGoOn = o.Log != nil && o.Log.IsFormat1() // which did not record questions
-	} else if c.kind == KindObservation {
+	case KindObservation:
 		c.id = o.AuthorizationID()
 		c.mayGoOn = !rd.Period.IsZero() && o.Observation().InputRequired
 	}

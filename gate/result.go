@@ -126,11 +126,11 @@ func newVerdict(store *trust.Store, logged *policy.Policy, entries []evidence.Ob
 // warn sets the notice.
 func (v *Verdict) warn() {
 	r := v.Result()
-	switch {
-	case r.Verdict == evidence.VerdictContradicted:
+	switch r.Verdict {
+	case evidence.VerdictContradicted:
 		v.Notice = "Tallystick checked this call's effect, and it is contradicted: " + r.Message +
 			". Do not report the call as done; tell the user."
-	case r.Verdict == evidence.VerdictMismatch:
+	case evidence.VerdictMismatch:
 		v.Notice = "Tallystick recorded a mismatch: " + r.Message + ". Tell the user."
 	}
 }
