@@ -196,7 +196,8 @@ func (r *run) reportStrays() error {
 			case item.Segment > 0 && r.segments[item.Segment-1].unprovable:
 				// The observation is sound, and what is missing from its log has been reported.
 			default:
-				stray := mismatch(ObservationWithoutCall, "this observation is of call %.80q, which is not in the evidence", o.AuthorizationID())
+				stray := mismatch(ObservationWithoutCall,
+					"this observation is of call %.80q, which is not in the evidence", o.AuthorizationID())
 				r.summary.report(r.where(item), hinted(stray, "verify it together with the file that holds its call"))
 			}
 		})

@@ -174,7 +174,8 @@ func (v *Verifier) judgeAuthorization(f facts) (Result, *bridge.Authorization) {
 // judgePlace holds a genuine call to its place in the log, and to what verified records say of it.
 func judgePlace(result Result, f facts) Result {
 	if f.origin != "" && f.call.Origin != "" && f.call.Origin != f.origin {
-		return result.refused(mismatch(AuthorizationForOtherLog, "the call was authorized for the log %.80q, not for this one", f.call.Origin))
+		return result.refused(mismatch(AuthorizationForOtherLog,
+			"the call was authorized for the log %.80q, not for this one", f.call.Origin))
 	}
 	for _, c := range f.citations {
 		otherBridge := c.BridgeDigest != "" && !trace.Matches(c.BridgeDigest, f.call.Bridge)

@@ -155,7 +155,8 @@ func (l *Log) parseMember(name string, value jcs.Value) error {
 	switch name {
 	case "format":
 		if format, _ := value.Int(); format != 2 {
-			return hinted(invalid(ObjectMalformed, "the entry is of format %.20s, and this version knows 1 and 2", value), "upgrade tallystick")
+			return hinted(invalid(ObjectMalformed, "the entry is of format %.20s, and this version knows 1 and 2", value),
+				"upgrade tallystick")
 		}
 		ok = true
 	case "index":

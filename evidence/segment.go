@@ -105,7 +105,8 @@ func (s *segment) extendTree(log *Log, leaf tlog.Hash, next int64, where Finding
 	if log.Proof != nil {
 		before, ok := merklelog.FrontierBefore(log.Index, log.Proof)
 		if !ok || log.Index == next && before.Root() != s.tree.Root() {
-			return invalid(LogProofInvalid, "entry %d does not follow from those before it: one of them, or its proof, was edited", log.Index)
+			return invalid(LogProofInvalid,
+				"entry %d does not follow from those before it: one of them, or its proof, was edited", log.Index)
 		}
 		s.tree = before
 		s.included = append(s.included, inclusion{index: log.Index, leaf: leaf, proof: log.Proof, where: where})
@@ -134,7 +135,8 @@ func (s *segment) checkOrder(log *Log) error {
 	}
 	adjacent := log.Index == 0 || s.last != nil && log.Index == s.last.Index+1
 	if log.Order < least || adjacent && log.Order != least {
-		return invalid(LogOrderInvalid, "entry %d has the order time %d, where the latest time so far is %d", log.Index, log.Order, least)
+		return invalid(LogOrderInvalid,
+			"entry %d has the order time %d, where the latest time so far is %d", log.Index, log.Order, least)
 	}
 	return nil
 }
@@ -188,7 +190,8 @@ func (s *segment) checkExtends() error {
 	case s.sinceRoot == nil:
 		return invalid(LogNotExtended, "this part of the log cannot show that it extends the earlier checkpoint; a whole export can")
 	case *s.sinceRoot != since.Root:
-		return invalid(LogNotExtended, "the log was rewritten: its first %d entries are not those of the earlier checkpoint", since.Size)
+		return invalid(LogNotExtended,
+			"the log was rewritten: its first %d entries are not those of the earlier checkpoint", since.Size)
 	}
 	return nil
 }

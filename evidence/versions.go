@@ -76,7 +76,8 @@ func (r *run) reportPolicies(t policyTally) {
 			counted(t.differing, "call"), t.firstDiffering))
 	}
 	if unlogged := t.calls[jcs.Digest{}]; unlogged > 0 && r.Policy == nil && r.Fallback == nil && r.Expect == nil {
-		notes = append(notes, fmt.Sprintf("no effect was checked for %s without a logged policy; say what to expect with --policy or --expect",
+		notes = append(notes, fmt.Sprintf(
+			"no effect was checked for %s without a logged policy; say what to expect with --policy or --expect",
 			counted(unlogged, "call")))
 	}
 	r.summary.Notes = append(notes, r.summary.Notes...)

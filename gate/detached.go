@@ -41,7 +41,8 @@ func (g *Gate) Finish(ctx context.Context, authorizationID string, result Result
 	if p.rule, err = p.policy.Match(p.call.PolicyCall()); err != nil {
 		p.rule = p.policy.Default() // which looks at nothing
 	}
-	watch, err := loadSigned[observer.Watch](ctx, g, g.currentKeys().Trust, watchMemo(p.call), max(p.call.Log.Time, time.Now().Unix()-memoSeconds))
+	storedSince := max(p.call.Log.Time, time.Now().Unix()-memoSeconds)
+	watch, err := loadSigned[observer.Watch](ctx, g, g.currentKeys().Trust, watchMemo(p.call), storedSince)
 	if err != nil {
 		return nil, err
 	}

@@ -28,7 +28,9 @@ func (g *Gate) DoRaw(
 	return g.do(ctx, call, func(permit *Permit) ([]byte, error) { return tool(ctx, permit.RawArguments()) })
 }
 
-func (g *Gate) do(ctx context.Context, call Call, run func(*Permit) ([]byte, error)) (content []byte, verdict *Verdict, err error) {
+func (g *Gate) do(
+	ctx context.Context, call Call, run func(*Permit) ([]byte, error),
+) (content []byte, verdict *Verdict, err error) {
 	permit, err := g.Authorize(ctx, call)
 	if err != nil {
 		return nil, nil, err

@@ -114,7 +114,9 @@ func storeSigned[T round | observer.Watch](ctx context.Context, g *Gate, name st
 
 // loadSigned returns a memo that a trusted executor signed, and nil if there is none. The memo is of no use if it
 // was stored before the time since, so a key that was rotated after that still counts, and one retired earlier does not.
-func loadSigned[T round | observer.Watch](ctx context.Context, g *Gate, store *trust.Store, name string, since int64) (*T, error) {
+func loadSigned[T round | observer.Watch](
+	ctx context.Context, g *Gate, store *trust.Store, name string, since int64,
+) (*T, error) {
 	value, err := g.ledger.Store().Memo(ctx, name)
 	if errors.Is(err, ledger.ErrNotFound) {
 		return nil, nil

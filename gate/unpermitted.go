@@ -50,7 +50,8 @@ func (g *Gate) ReportUnpermitted(ctx context.Context, call Call, began time.Time
 		return err
 	}
 	once := sqlstore.Memo{Key: ranMemo(denied.ID), Value: []byte{}, ExpiresAt: now + memoSeconds}
-	err = g.ledger.Append(ctx, append(entries, ledger.Entry{Object: observation, Time: now, Effects: []sqlstore.Effect{once.Add}})...)
+	entries = append(entries, ledger.Entry{Object: observation, Time: now, Effects: []sqlstore.Effect{once.Add}})
+	err = g.ledger.Append(ctx, entries...)
 	if errors.Is(err, sqlstore.ErrRepeat) {
 		return ErrFinished
 	}

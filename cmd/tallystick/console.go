@@ -32,7 +32,8 @@ The link admits one browser, once. Press Enter for another, and Ctrl-C to stop.`
 	flags := cmd.Flags()
 	flags.Uint16Var(&config.Port, "port", 0, "the `port` to serve on (default any that is free)")
 	flags.StringVar(&verification.trust, "trust", "", "trust store `file`, in place of the state directory's store and policy")
-	flags.StringVar(&verification.fallback, "policy", "", "policy `file` that names the rules of requests, and judges past calls that have no logged policy")
+	flags.StringVar(&verification.fallback, "policy", "",
+		"policy `file` that names the rules of requests, and judges past calls that have no logged policy")
 	loadSigner := a.signerFlags(cmd, trust.Authorizer, statedir.PersonKey)
 	format := formatFlag(cmd)
 

@@ -50,7 +50,8 @@ func (a *app) openGate(ctx context.Context, config *gate.Config) (*gate.Gate, er
 // dropPostgresCredentials keeps the ledger's credentials, which the driver has read by now, from
 // servers and probes. In place of each they get the variable with TALLYSTICK_CHILD_ in front, if that is set.
 func dropPostgresCredentials() error {
-	for _, name := range []string{"PGPASSWORD", "PGPASSFILE", "PGSERVICE", "PGSERVICEFILE", "PGSSLKEY", "PGSSLCERT", "PGSSLPASSWORD"} {
+	credentials := []string{"PGPASSWORD", "PGPASSFILE", "PGSERVICE", "PGSERVICEFILE", "PGSSLKEY", "PGSSLCERT", "PGSSLPASSWORD"}
+	for _, name := range credentials {
 		err := os.Unsetenv(name)
 		if theirs, set := os.LookupEnv("TALLYSTICK_CHILD_" + name); set {
 			err = os.Setenv(name, theirs)

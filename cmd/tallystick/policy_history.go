@@ -106,7 +106,8 @@ func selectVersion(versions []policyVersion, id string) ([]policyVersion, error)
 	start := strings.TrimPrefix(id, "sha256:")
 	found := slices.DeleteFunc(versions, func(v policyVersion) bool { return !strings.HasPrefix(v.ID.Hex(), start) })
 	if len(found) != 1 {
-		return nil, withHint(fmt.Errorf("%d versions have an id that starts with %.80q", len(found), id), "tallystick policy history lists them")
+		return nil, withHint(fmt.Errorf("%d versions have an id that starts with %.80q", len(found), id),
+			"tallystick policy history lists them")
 	}
 	return found, nil
 }

@@ -157,7 +157,8 @@ func (v *requestView) addMember(name string, value jsontext.Value) {
 	isContainer := value.Kind() == '{' || value.Kind() == '['
 	if isContainer && len(shown) <= v.indentable {
 		v.indentable -= len(shown)
-		shown = shown.Clone()                                                        // Indent works in place, and would overwrite the members that follow
+		// Indent works in place, and would overwrite the members that follow.
+		shown = shown.Clone()
 		_ = shown.Indent(jsontext.WithIndentPrefix("  "), jsontext.WithIndent("  ")) // it is valid JSON
 	}
 	fmt.Fprintf(&v.text, " %s\n", shown)

@@ -136,7 +136,8 @@ func (a *app) verifier(f *verifyFlags) (*evidence.Verifier, error) {
 	return v, nil
 }
 
-// policyWhenNeeded reads a policy only for a call that has none in the log. So a file that is broken, or gone, changes no other verdict.
+// policyWhenNeeded reads a policy only for a call that has none in the log.
+// So a file that is broken, or gone, changes no other verdict.
 func policyWhenNeeded(path string) func() (*policy.Policy, error) {
 	return sync.OnceValues(func() (*policy.Policy, error) { return statedir.ReadPolicy(path, policy.Parse) })
 }

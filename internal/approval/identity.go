@@ -28,7 +28,9 @@ func keysOf(server string, call *evidence.Call) []jcs.Digest {
 // inFormat1 returns a call as format 1 would have asked it. That format sorted the arguments,
 // which is the same call only if no more than their own names were out of order.
 func inFormat1(call *evidence.Call) (declaration, toolCall jcs.Value, ok bool) {
-	if call.Origin == "" || strings.ContainsAny(call.Exact("arguments").Spelling, ",;") || call.Exact("inputResponses").Spelling != "" {
+	// A spelling with no separator has one item, which is the order of the outermost object.
+	differsWithin := strings.ContainsAny(call.Exact("arguments").Spelling, ",;")
+	if call.Origin == "" || differsWithin || call.Exact("inputResponses").Spelling != "" {
 		return jcs.Value{}, jcs.Value{}, false
 	}
 	context := call.Context

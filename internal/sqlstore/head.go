@@ -38,7 +38,8 @@ func (r Reader) readHead(ctx context.Context, lock string) (Head, error) {
 // Snapshot returns the head's version, size, checkpoint and new place, and the end of the entries, at
 // one instant. Entries never change, so these fix a view of the log with no transaction held open.
 func (db *DB) Snapshot(ctx context.Context) (h Head, end int64, err error) {
-	const query = `SELECT version, size, checkpoint, moved, (SELECT coalesce(max(idx), -1) + 1 FROM tallystick_entries) FROM tallystick_head`
+	const query = `SELECT version, size, checkpoint, moved,
+		(SELECT coalesce(max(idx), -1) + 1 FROM tallystick_entries) FROM tallystick_head`
 	err = db.one(ctx, errNoHead, query, nil, &h.Version, &h.Size, &h.Checkpoint, &h.Moved, &end)
 	db.migrated.Store(h.Version > 1)
 	return h, end, err

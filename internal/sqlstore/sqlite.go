@@ -186,7 +186,8 @@ func (sqliteFile) bound(context.Context) (context.Context, context.CancelFunc) {
 
 func (sqliteFile) insert(ctx context.Context, tx *Tx, rows []Row) error {
 	for _, r := range rows {
-		_, err := tx.exec(ctx, `INSERT INTO tallystick_entries VALUES (?, nullif(?, ''), nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+		_, err := tx.exec(ctx, `INSERT INTO tallystick_entries
+			VALUES (?, nullif(?, ''), nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
 			r.Index, r.ID, r.Spends, r.Time, r.Dispatched, string(r.Decision), r.Tool, r.Server, r.Policy, r.Hashes, string(r.Object),
 			string(r.Kind), r.Order, r.Impact, r.Signers, r.Executor, r.Salt)
 		switch sqliteCode(err) {
