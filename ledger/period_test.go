@@ -149,6 +149,20 @@ func TestAPeriodLacksWhatItRestsOn(t *testing.T) {
 	})
 }
 
+// Only the two ends of a period's run have proofs.
+func TestAPeriodProvesEachOfItsEntries(t *testing.T) {
+	h := newHistory(t, ledgertest.NewFile(t), allFormat2, 1)
+	period := between(h.log[10].Log.Order, h.log[25].Log.Order)
+	lines := slices.Collect(bytes.Lines(h.export(t, period)))
+	for i, line := range lines[:len(lines)-1] {
+		o := testkit.Must(evidence.ParseObject(line))
+		o.Log.Executor = "another"
+		o.Log.Leaf = o.Leaf()
+		_, summary := ledgertest.Verify(t, h.verifier(period), bytes.Join(slices.Replace(slices.Clone(lines), i, i+1, o.AppendJSON(nil)), nil))
+		wantProblem(t, summary, evidence.LogProofInvalid, "edited")
+	}
+}
+
 // Order times start afresh at a migration. Here the clock had been a day ahead before it.
 func TestAnOldEntryFromTheFutureLiesInSomePeriod(t *testing.T) {
 	location := ledgertest.NewFile(t)
