@@ -72,6 +72,7 @@ type phrases struct {
 	lockHead   string   // ends the query that makes writers take turns
 	notify     string   // wakes listeners at commit
 	like       string   // LIKE, ignoring case
+	among      string   // IN, for the subquery at %s, by looking up each of its values
 }
 
 // A querier is a pool or one of its connections.

@@ -144,10 +144,10 @@ func (r Reader) IndexesOf(ctx context.Context, id string) ([]int64, error) {
 }
 
 // IndexesAround returns the entries outside a range that share an id with one inside it.
-func (r Reader) IndexesAround(ctx context.Context, start, end int64) ([]int64, error) {
+func (db *DB) IndexesAround(ctx context.Context, start, end int64) ([]int64, error) {
+	inside := fmt.Sprintf(db.phrases.among, `SELECT id FROM tallystick_entries WHERE idx >= $1 AND idx < $2`)
 	// Adding 0 keeps the planner from going through everything outside.
-	return r.indexes(ctx, `SELECT idx FROM tallystick_entries
-		WHERE id IN (SELECT id FROM tallystick_entries WHERE idx >= $1 AND idx < $2) AND (idx + 0 < $1 OR idx + 0 >= $2)`, start, end)
+	return db.indexes(ctx, `SELECT idx FROM tallystick_entries WHERE id `+inside+` AND (idx + 0 < $1 OR idx + 0 >= $2)`, start, end)
 }
 
 // PolicyIndexes returns where the policies are, in order. It needs schema 2.

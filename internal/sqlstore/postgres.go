@@ -69,6 +69,7 @@ var postgresPhrases = phrases{
 	lockHead:   ` FOR UPDATE`,
 	notify:     `NOTIFY tallystick`,
 	like:       "ILIKE",
+	among:      "= ANY (ARRAY(%s))", // for IN, the planner may read the whole table into a join
 }
 
 func (postgres) find(ctx context.Context, q querier) error {

@@ -57,6 +57,7 @@ var sqlitePhrases = phrases{
 	types: []string{"BIGINT", "INTEGER"}, // only INTEGER makes a key the row id
 	setup: "PRAGMA busy_timeout = 0",     // see whileBusy
 	like:  "LIKE",
+	among: "IN (%s)",
 }
 
 func (s sqliteFile) find(ctx context.Context, q querier) error {
