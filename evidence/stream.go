@@ -5,6 +5,7 @@ import (
 	"errors"
 	"hash/maphash"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/tallystick-project/tallystick/bridge"
@@ -60,7 +61,10 @@ func (v *Verifier) Verify(ctx context.Context, sources []Source, emit func(*Resu
 	if err := r.reportStrays(); err != nil {
 		return nil, err
 	}
-	if r.summary.Calls == 0 && r.summary.Completeness != WholePeriod { // a quiet period is proved to be so
+	// A period may be quiet. But every log once had an empty checkpoint, which shows nothing of any period.
+	hasEntries := slices.ContainsFunc(r.segments, func(s *segment) bool { return s.entries > 0 })
+	isQuietPeriod := r.summary.Completeness == WholePeriod && hasEntries
+	if r.summary.Calls == 0 && !isQuietPeriod {
 		r.summary.report(Finding{}, invalid(NoCalls, "the evidence holds no calls"))
 	}
 	summary := r.summary // a pointer into the run would keep all of it alive

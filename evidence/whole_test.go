@@ -61,3 +61,10 @@ func TestHeaderAndLeafAreAsDocumented(t *testing.T) {
 		t.Error("the leaf is not the documented one")
 	}
 }
+
+func TestAnEmptyCheckpointDoesNotShowAQuietPeriod(t *testing.T) {
+	f := newFixture(t)
+	empty := lines(f.export()...)
+	f.verifier.Period = evidence.Period{From: time.Unix(sample.Time, 0), Until: time.Unix(sample.Time+100, 0)}
+	f.want("!no-calls; exit 1", empty)
+}
