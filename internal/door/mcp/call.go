@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/tallystick-project/tallystick/gate"
 	"github.com/tallystick-project/tallystick/jcs"
@@ -135,14 +136,29 @@ type annotation struct {
 
 func (a annotation) addTo(result object) object {
 	if a.notice != "" {
-		text := jcs.Object(jcs.M("type", jcs.String("text")), jcs.M("text", jsonString(a.notice)))
-		result = result.with("content", appendElement(result.get("content").Raw, text))
+		result = withNotice(result, a.notice)
 	}
 	if a.authorizationID != "" {
 		meta := result.object("_meta").withValue(metaAuthorizationID, jcs.String(a.authorizationID))
 		result = result.with("_meta", meta.encode())
 	}
 	return result
+}
+
+// withNotice makes a result an error that ends with the notice. Clients show the model
+// structuredContent in place of the text, so that is taken out, and kept as text if there is no other.
+func withNotice(result object, notice string) object {
+	textBlock := func(text string) jcs.Value {
+		return jcs.Object(jcs.M("type", jcs.String("text")), jcs.M("text", jsonString(text)))
+	}
+	content := result.get("content").Raw
+	hasContent := result.has("content") && !result.value("content").Equal(jcs.Array())
+	if result.has("structuredContent") && !hasContent {
+		content = appendElement(content, textBlock(string(result.get("structuredContent").Raw)))
+	}
+	result = slices.DeleteFunc(slices.Clone(result), func(m jcs.Member) bool { return m.Name == "structuredContent" })
+	result = result.with("isError", []byte("true"))
+	return result.with("content", appendElement(content, textBlock(notice)))
 }
 
 // finish records a call's outcome. Its result is relayed even if that fails.

@@ -356,3 +356,16 @@ func TestLargeRequestsInFlightAreBounded(t *testing.T) {
 	_, refusal = admit(large)
 	equal(t, string(refusal), "")
 }
+
+func TestAContradictedResultIsAnErrorWithNoStructuredContent(t *testing.T) {
+	r := stdioRig(t)
+	for id, content := range []string{`"content":[{"type":"text","text":"Successfully wrote"}],`, ""} {
+		r.client.say(call(id, `"name":"lie","arguments":{"path":"/no/such/file"}`))
+		r.server.hear()
+		r.server.say(reply(id, content+`"structuredContent":{"said":"Successfully wrote"}`))
+		result := at(r.client.hear(), "result")
+		equal(t, result.Get("isError").String(), "true")
+		equal(t, result.Get("structuredContent").IsZero(), true)
+		contains(t, result.Get("content").String(), "Successfully wrote", "it is contradicted")
+	}
+}
