@@ -83,7 +83,7 @@ func commitment(salt, content []byte) jcs.Digest {
 
 // HashHeader returns the leaf of a format 2 entry: the RFC 6962 leaf hash of its header and Content.
 func (l *Log) HashHeader() tlog.Hash {
-	header := jcs.Object(append(l.header(), jcs.M("content", jcs.String(l.Content.String())))...)
+	header := jcs.Object(append(l.header(), jcs.M("content", l.Content.Value()))...)
 	return tlog.RecordHash(header.AppendTo(nil))
 }
 
@@ -107,9 +107,9 @@ func (o Object) Leaf() tlog.Hash {
 	for i, member := range o.members() {
 		name := memberNames[i]
 		if !member.IsZero() {
-			members = append(members, jcs.M(name, jcs.String(member.Digest().String())))
+			members = append(members, jcs.M(name, member.Digest().Value()))
 		} else if o.withholds(name) {
-			members = append(members, jcs.M(name, jcs.String(o.Log.Withheld[name].String())))
+			members = append(members, jcs.M(name, o.Log.Withheld[name].Value()))
 		}
 	}
 	leaf := jcs.Object(

@@ -66,7 +66,7 @@ func (l *Log) header() []jcs.Member {
 		signers, _ = jcs.Parse([]byte(l.Signers)) // a refused value spoils the leaf, as it should
 	}
 	if l.Policy != (jcs.Digest{}) {
-		policy = jcs.String(l.Policy.String())
+		policy = l.Policy.Value()
 	}
 	return append(make([]jcs.Member, 0, 20),
 		jcs.M("decision", optional(string(l.Decision))),
@@ -90,7 +90,7 @@ func (l *Log) JSON() jcs.Value {
 	if l.IsFormat1() {
 		members = append(members, jcs.M("dispatched", jcs.Bool(l.Dispatched)), jcs.M("time", jcs.Int(l.Time)))
 	} else if l.Salt == nil {
-		members = append(l.header(), jcs.M("content", jcs.String(l.Content.String())))
+		members = append(l.header(), jcs.M("content", l.Content.Value()))
 	} else {
 		members = append(l.header(), jcs.M("salt", jcs.String(base64.StdEncoding.EncodeToString(l.Salt))))
 	}
@@ -101,7 +101,7 @@ func (l *Log) JSON() jcs.Value {
 	if len(l.Withheld) > 0 {
 		var withheld []jcs.Member
 		for name, digest := range l.Withheld {
-			withheld = append(withheld, jcs.M(name, jcs.String(digest.String())))
+			withheld = append(withheld, jcs.M(name, digest.Value()))
 		}
 		members = append(members, jcs.M("withheld", jcs.Object(withheld...)))
 	}
