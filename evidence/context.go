@@ -27,7 +27,11 @@ type Context struct {
 	AskedUnder string // the digest of the policy when the call was asked
 }
 
-var contextMembers = []string{"server", "impact", "rule", "intent", "continues", "proposal", "log", "policy"}
+var (
+	contextMembers = []string{"server", "impact", "rule", "intent", "continues", "proposal", "log", "policy"}
+	// besideProposal are those that stand in the tool call where a proposal is the declaration.
+	besideProposal = []string{"server", "impact", "rule", "continues"}
+)
 
 // readContext takes the members of the tool call other than its name and arguments.
 func readContext(declaration jcs.Value, inToolCall []jcs.Member) Context {
@@ -40,8 +44,9 @@ func readContext(declaration jcs.Value, inToolCall []jcs.Member) Context {
 		c = Context{Proposal: declaration, Impact: c.Impact}
 	}
 	for _, m := range inToolCall {
-		if isProposal && slices.Contains(contextMembers[:3], m.Name) || isProposal && m.Name == "continues" ||
-			m.Name == "server" && c.Server == "" {
+		movedByProposal := isProposal && slices.Contains(besideProposal, m.Name)
+		suppliesServer := m.Name == "server" && c.Server == ""
+		if movedByProposal || suppliesServer {
 			c.set(m.Name, m.Value)
 		}
 	}
